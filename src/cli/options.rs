@@ -17,7 +17,7 @@ use crate::sys;
 use crate::target::{Consent, is_simulated};
 use crate::telemetry::PowerMeterSource;
 use crate::units::{Nanos, Percent, text};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -211,6 +211,10 @@ fn plan_of_files(run: &RunArgs, stream: Stream, rule: SteadyRule) -> Result<Plan
         plan.append(Plan::from_preset(name, &inputs)?)?;
     }
     inputs.check_all_used()?;
+    let has_load = plan.steps().any(|step| step.action == SegmentKind::Load);
+    if !has_load && let Some(key) = inputs.load_flag_beside(&PlanInputs::FOR_EVERY_STEP) {
+        bail!("--{key} is for loads, and this plan has none; leave it out, or give a fill that key");
+    }
     if inputs.base.verify {
         plan.read_back_each_step();
     }

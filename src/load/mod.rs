@@ -681,6 +681,10 @@ impl Stream {
         self.verify && self.stamps
     }
 
+    pub fn has_whole_region(&self) -> bool {
+        self.offset.is_none() && self.size.is_none()
+    }
+
     pub fn counts_passes(&self) -> bool {
         matches!(self.amount, Some(WorkAmount::Passes(_)))
     }

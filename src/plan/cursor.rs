@@ -15,7 +15,7 @@ use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
 use super::{Plan, Repetition, Step, StepGroup, charts};
 use crate::figures::StepFigures;
-use crate::load::{Geometry, Limit, Stream};
+use crate::load::{Geometry, Limit, Stream, WorkAmount};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
     SegmentStop, StepId,
@@ -427,6 +427,39 @@ impl PlanCursor {
         }
     }
 
+    /// Whether a step that prepares the drive or checks its data has ended with some of that work left.
+    pub fn has_left_work(&self, FinishedStep { id, step, purpose, stop, .. }: &FinishedStep) -> bool {
+        if !matches!(stop, SegmentStop::Finished | SegmentStop::Backlog) || step.is_capped_by_time {
+            return false;
+        }
+        let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
+        let can_end_early = step.duration.is_some() || step.ends_with_first || *stop == SegmentStop::Backlog;
+        for (place, stream) in step.streams.iter().enumerate() {
+            let only_checks = stream.verify && !stream.changes_target();
+            let Some(asked) = stream.amount_bytes(&self.geometry) else { continue };
+            let mut done = Bytes(0);
+            let mut ios = 0;
+            for segment in self.segments.get(id).into_iter().flatten() {
+                let tally = &segment.figures.totals.streams[place];
+                done.0 += tally.operations.iter().map(|(_, stats)| stats.bytes).sum::<u64>();
+                ios += tally.ios();
+            }
+            let is_done = match stream.amount {
+                Some(WorkAmount::Ios(asked_ios)) => ios >= asked_ios,
+                Some(WorkAmount::Passes(_)) if stream.spare.is_none() => done >= asked,
+                // Each thread's share of the bytes is rounded to its blocks.
+                _ => {
+                    done.0 + stream.blocks().max().unwrap_or(stream.block).0 * u64::from(stream.threads)
+                        > asked.0
+                }
+            };
+            if (prepares || only_checks) && (can_end_early || stream.duration.is_some()) && !is_done {
+                return true;
+            }
+        }
+        false
+    }
+
     pub fn finish_step(&mut self, finished: &FinishedStep) {
         self.log.push(CursorCall::FinishStep(Box::new(finished.clone())));
         let result = StepResult::of(finished, self.segments.remove(&finished.id).unwrap_or_default());
@@ -491,8 +524,15 @@ impl PlanCursor {
     fn take_state_of_drive(&mut self, finished: &FinishedStep, result: Option<&StepResult>) {
         let FinishedStep { step, stop, purpose, .. } = finished;
         let label = step.label();
+        let lacking = self.departures.lacking(self.plan_name(), step);
         if *stop == SegmentStop::Skipped {
             self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
+        }
+        if *stop == SegmentStop::Short {
+            self.note(Finding::departure(
+                Departure::Unfinished,
+                format!("\"{label}\" ended before its work was done"),
+            ));
         }
         if stop.is_cut_short() {
             self.cut_short.get_or_insert(format!("\"{label}\" was cut short"));
@@ -500,9 +540,8 @@ impl PlanCursor {
         let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
         let has_lost_time =
             step.duration.is_some() && result.is_some_and(|result| result.figures.is_spoiled_by_host());
-        let has_passes_left = *stop == SegmentStop::Finished
-            && result.is_some_and(|result| result.has_passes_left(&self.geometry));
-        if (stop.is_cut_short() || has_lost_time || has_passes_left) && (prepares || step.until_steady) {
+
+        if (stop.is_cut_short() || has_lost_time) && (prepares || step.until_steady) {
             self.departures
                 .leave_unprepared(format!("\"{label}\" was cut short, and the steps after it rest on it"));
         } else if step.action == SegmentKind::Purge {
@@ -519,7 +558,7 @@ impl PlanCursor {
         match result {
             Some(result) => {
                 let finding = settling::steadiness(result, &self.geometry);
-                self.publish_settling(finding, step.must_settle.then_some(*stop), &[result]);
+                self.publish_settling(finding, step.must_settle.then_some(*stop), &[result], lacking);
             }
             None => self.publish(Finding::no_verdict(format!("\"{label}\" was to settle, and was not run"))),
         }
@@ -531,6 +570,7 @@ impl PlanCursor {
         mut finding: Finding,
         must_settle: Option<SegmentStop>,
         settled: &[&StepResult],
+        lacking: Option<String>,
     ) {
         const NOT_STEADY: &str = "steady state was not reached";
         let is_reached = matches!(finding.found, Found::Steady { reached: true, .. });
@@ -542,7 +582,8 @@ impl PlanCursor {
         let is_run_judged = self.is_run_judged();
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
         let blank_reads = settled.iter().find_map(|result| result.describe_blank_reads());
-        let not_as_asked = blank_reads.or(self.group().and_then(|group| self.describe_cache_on(group)));
+        let cache_on = self.group().and_then(|group| self.describe_cache_on(group));
+        let not_as_asked = blank_reads.or(cache_on).or(lacking);
         let evidence = match must_settle {
             _ if is_reached
                 && let Some(why) = settled.iter().find_map(|result| result.why_another_load()) =>
@@ -609,7 +650,10 @@ impl PlanCursor {
                     SegmentStop::Skipped
                 };
                 let must_settle = run.group.steps.iter().any(|step| step.must_settle);
-                self.publish_settling(finding, must_settle.then_some(stop), &run.last_window());
+                let lacking =
+                    run.group.steps.iter().find_map(|step| self.departures.lacking(self.plan_name(), step));
+                let lacking = lacking.filter(|_| !run.group.steps.iter().any(Step::trims));
+                self.publish_settling(finding, must_settle.then_some(stop), &run.last_window(), lacking);
                 self.output.push(Record::Tracks(Vec::new()));
                 if run.group.steps.iter().any(Step::writes) {
                     self.take_preparing(&run.group.streams());

@@ -86,7 +86,7 @@ impl Plan {
                 done.clear();
             }
             if let Some(earlier) = group.shared.as_ref().and_then(|name| done.get(name))
-                && ((group.precondition && earlier.reaches_as_far_as(group))
+                && ((group.precondition && earlier.does_as_much_as(group, &fit.geometry))
                     || group.measures_same_as(earlier))
                 && group.verdict_kinds().is_empty()
             {
@@ -100,7 +100,11 @@ impl Plan {
                 is_fill || !(fills || scattered.is_some_and(|block| undo_scatter(&streams, block)))
             });
             done.extend(group.shared.as_ref().map(|name| (name, group)));
-            filled = fills || (filled && !empties);
+            let fills_all = |stream: &Stream| {
+                stream.has_whole_region()
+                    && stream.amount_bytes(&fit.geometry) >= Some(Bytes(fit.geometry.region.len))
+            };
+            filled = (fills && streams.iter().any(fills_all)) || (filled && !empties);
             groups.extend(group.beyond_target(fit)?);
             let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
             if unprepared.contains(&group.plan) {
@@ -185,11 +189,17 @@ impl StepGroup {
         })
     }
 
-    /// Whether it prepares all of the region that `later` would.
-    fn reaches_as_far_as(&self, later: &Self) -> bool {
-        let range = |stream: &Stream| (stream.offset, stream.size);
-        let own: Vec<_> = self.streams().iter().map(range).collect();
-        own.contains(&(None, None)) || later.streams().iter().all(|stream| own.contains(&range(stream)))
+    /// Whether it prepares the drive as far, as much and as long as `later` would.
+    fn does_as_much_as(&self, later: &Self, geometry: &Geometry) -> bool {
+        let covers = |own: &Stream, other: &Stream| {
+            let has_range = own.has_whole_region() || (own.offset, own.size) == (other.offset, other.size);
+            has_range && own.amount_bytes(geometry) >= other.amount_bytes(geometry)
+        };
+        let stands_for = |own: &Step, other: &Step| {
+            let is_as_long = own.until_steady || (!other.until_steady && own.duration >= other.duration);
+            is_as_long && other.streams.iter().all(|other| own.streams.iter().any(|own| covers(own, other)))
+        };
+        later.steps.iter().all(|other| self.steps.iter().any(|own| stands_for(own, other)))
     }
 
     fn measures_same_as(&self, earlier: &Self) -> bool {

@@ -165,7 +165,7 @@ impl GroupRun {
         let new_judges = self.group.specs.iter().map(FindingSpec::judge).collect();
         let earlier_judges = std::mem::replace(&mut self.judges, new_judges);
         // The search goes on as usual, though its answer will not count.
-        self.search_lacks = lacking.map(Into::into);
+        self.search_lacks = self.search_lacks.take().or(lacking.map(Into::into));
         self.judge(step, result.as_ref(), None);
         let mut of_limits = Evidence::default();
         let mut of_all_limits = Evidence::default();

@@ -24,6 +24,9 @@ pub struct PlanInputs {
 }
 
 impl PlanInputs {
+    /// The load flags that fills and fio's jobs take too.
+    pub const FOR_EVERY_STEP: [&str; 3] = ["buffered", "slow", "verify"];
+
     pub fn new(
         base: Stream,
         load_flags: Vec<&'static str>,
@@ -38,7 +41,7 @@ impl PlanInputs {
         Ok(Self { base, load_flags, rule, parameters, ..Self::default() })
     }
 
-    pub(super) fn load_flag_beside(&self, allowed: &[&str]) -> Option<&'static str> {
+    pub fn load_flag_beside(&self, allowed: &[&str]) -> Option<&'static str> {
         self.load_flags.iter().copied().find(|key| !allowed.contains(key))
     }
 

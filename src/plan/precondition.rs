@@ -141,6 +141,7 @@ impl Plan {
             let departs = !(has_check && self.groups[index + 1].precondition);
             self.groups[index].steps =
                 vec![Step { power_state: like.power_state, ..fill(method, fit, like) }];
+            self.groups[index].only_if = None;
             if !has_check {
                 let StepGroup { write_cache_off, telemetry_off, .. } = own;
                 let settle = group_of(settle(fit, like), "settled");

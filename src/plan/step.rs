@@ -24,6 +24,9 @@ pub struct Step {
     pub must_settle: bool,
     /// It ends and fails if no rate meets its hold, though it has no limits.
     pub must_hold: bool,
+    /// As in fio, its time may end it before its work does.
+    #[serde(default)]
+    pub is_capped_by_time: bool,
     /// A dialled load takes its place, and ends as it would have. Any other step waits for the dials to be handed back.
     pub follows_dials: bool,
     pub rule: SteadyRule,
@@ -188,9 +191,8 @@ impl Step {
 
     /// It fills the whole region, and for no other purpose than that.
     pub fn is_whole_fill(&self) -> bool {
-        let is_plain = |stream: &Stream| {
-            !stream.verify && stream.offset.is_none() && stream.size.is_none() && stream.counts_passes()
-        };
+        let is_plain =
+            |stream: &Stream| !stream.verify && stream.has_whole_region() && stream.counts_passes();
         self.action == SegmentKind::Fill && !self.check_size && self.streams.iter().all(is_plain)
     }
 

@@ -252,6 +252,8 @@ pub enum SegmentStop {
     /// The operator turned a dial, or paused. A step ends so only if a dialled load takes the rest of its time.
     Changed,
     Skipped,
+    /// Another of its ends came before the work that it was to fill or to check.
+    Short,
     /// The whole run was ended.
     Stopped,
     Failed,
@@ -265,7 +267,7 @@ impl SegmentStop {
 
     /// Whether a step ended before it had done what was asked.
     pub fn is_cut_short(self) -> bool {
-        matches!(self, Self::Skipped | Self::Changed) || self.is_abrupt()
+        matches!(self, Self::Skipped | Self::Short | Self::Changed) || self.is_abrupt()
     }
 }
 

@@ -466,7 +466,10 @@ impl TargetRun {
                 SequencerAction::StopLoad => self.stop_load(),
                 SequencerAction::ReadBackDone => self.verifier.read_back_done(),
                 SequencerAction::ForgoReadBack => self.verifier.forgo_read_back(),
-                SequencerAction::FinishStep(finished) => {
+                SequencerAction::FinishStep(mut finished) => {
+                    if self.cursor.has_left_work(&finished) {
+                        finished.stop = SegmentStop::Short;
+                    }
                     self.emit(Record::StepEnd { step: finished.id, stop: finished.stop });
                     self.verifier.step_ended(&finished);
                     self.cursor.finish_step(&finished);

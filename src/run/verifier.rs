@@ -38,16 +38,9 @@ pub struct Verifier {
     unchecked_bytes: u64,
     /// Written before a gap in the run, and not found after it.
     doubtful_bytes: u64,
-    /// The latest segment had a time, and did not get through the passes that it was to check.
-    #[serde(default)]
-    has_passes_left: bool,
+
     unstated: OwedFinding,
     has_stated: bool,
-}
-
-fn has_done_passes(stream: &Stream, workers: &[&JobProgress], geometry: &Geometry) -> bool {
-    let done = Bytes(workers.iter().map(|worker| worker.done_bytes).sum());
-    stream.counts_passes() && stream.amount_bytes(geometry).is_some_and(|bytes| done >= bytes)
 }
 
 /// Whether it has been to every block of its region, in one direction.
@@ -60,11 +53,12 @@ fn has_covered_region(stream: &Stream, workers: &[&JobProgress], geometry: &Geom
     let Ok(region) = stream.region(geometry) else { return false };
     let done = || workers.iter().map(|worker| worker.done_bytes);
 
+    let has_done_amount = stream.counts_passes()
+        && stream.amount_bytes(geometry).is_some_and(|bytes| done().sum::<u64>() >= bytes.0);
     let parts = if stream.partitioned() { workers.len().max(1) as u64 } else { 1 };
     is_in_order
         && is_of_one_kind
-        && (has_done_passes(stream, workers, geometry)
-            || done().min().unwrap_or(0) >= region.len.div_ceil(parts))
+        && (has_done_amount || done().min().unwrap_or(0) >= region.len.div_ceil(parts))
 }
 
 impl Verifier {
@@ -166,7 +160,6 @@ impl Verifier {
         totals: &Totals,
         geometry: &Geometry,
     ) {
-        self.has_passes_left = false;
         let Some(stream) = step.streams.iter().find(|stream| stream.verify) else { return };
         let mut blocks = Vec::new();
         for worker in workers.unwrap_or_default() {
@@ -187,9 +180,6 @@ impl Verifier {
             let is_all_checked = if stream.writes() { step.read_back } else { !stream.trims() };
             let own: Vec<&JobProgress> =
                 workers.iter().copied().flatten().filter(|worker| worker.stream == place).collect();
-            let has_time = step.duration.is_some() || stream.duration.is_some();
-            let checks_passes = stream.counts_passes() && !stream.changes_target();
-            self.has_passes_left |= has_time && checks_passes && !has_done_passes(stream, &own, geometry);
             let has_covered = is_all_checked && has_covered_region(stream, &own, geometry);
             for region in stream.regions(geometry) {
                 if has_covered {
@@ -297,7 +287,7 @@ impl Verifier {
         // A dialled load that takes its place goes on with its work.
         let is_cut_short =
             *stop != SegmentStop::Changed && (stop.is_cut_short() || *stop == SegmentStop::Backlog);
-        if (is_cut_short || std::mem::take(&mut self.has_passes_left)) && step.verifies() {
+        if is_cut_short && step.verifies() {
             self.add_gap(format!("\"{}\" was cut short", step.label()));
         }
     }

@@ -128,6 +128,7 @@ impl FaultyDrive {
 
     pub fn stop_host(&mut self, stop: &Range<Nanos>) {
         self.frozen_until = stop.end;
+        self.log.host_stops.push(stop.clone());
         for io in self.log.loads.iter_mut().flat_map(|load| &mut load.ios) {
             if io.completed > stop.start {
                 io.completed = io.completed.max(stop.end);

@@ -61,6 +61,8 @@ pub struct LoggedLoad {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DriveLog {
+    /// When the host did not run.
+    pub host_stops: Vec<Range<Nanos>>,
     pub loads: Vec<LoggedLoad>,
     pub purges: Vec<(Nanos, Range<usize>)>,
 }

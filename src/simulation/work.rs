@@ -529,6 +529,9 @@ fn any_table(dice: &mut Dice) -> Asked {
         },
         Some("purges") => Asked::of(dice.pick(&[Action::Purge, Action::FreshFile]), "", End::Unstated),
         Some("rests") => Asked::of(Action::Idle, "", short),
+        Some("fills") if dice.chance(15) => {
+            Asked::of(Action::Fill, "bs 4k, qd 1, passes 1", End::Time(Nanos::micros(500)))
+        }
         Some("fills") if dice.chance(70) => stamped_fill(),
         Some("fills") => {
             Asked::of(Action::Fill, "pattern random, bs 1k, threads 2, qd 2, spare 25", End::Unstated)

@@ -1530,7 +1530,12 @@ fn verify_reads_back_what_each_step_of_a_plan_or_a_job_wrote() {
 #[test]
 fn a_step_whose_warm_up_the_host_took_is_not_judged() {
     let lab = Lab::new();
-    lab.write("plan.toml", "[[step]]\nread = 0\nthink = '3ms'\nwarmup = 5\nios = 10\nrequire = 'max<=1h'");
+    // The second trial is not what the search finds, and its warm-up is whole.
+    let search = "search = { dial = 'rate', from = 200, to = 400, within = '50%' }";
+    lab.write(
+        "plan.toml",
+        format!("[[step]]\nread = 0\nwarmup = 4\nduration = 1\n{search}\nrequire = 'iops<=250'"),
+    );
     let child = lab.spawn("run f --size 1M --plan plan.toml --json --json-lines seconds");
     wait_until("it warms up", || {
         std::fs::read_to_string(lab.path("seconds")).is_ok_and(|lines| lines.contains("warm-up"))
@@ -1539,7 +1544,7 @@ fn a_step_whose_warm_up_the_host_took_is_not_judged() {
     std::thread::sleep(std::time::Duration::from_millis(500));
     signal(child.id(), rustix::process::Signal::CONT);
     let summary = finish(child).exits(1).json();
-    assert!(finding(&summary, "limits").to_string().contains("during its warm-up"), "{summary:#}");
+    assert!(summary.to_string().contains("during its warm-up"), "{summary:#}");
 }
 
 #[test]
@@ -1577,8 +1582,61 @@ fn a_shared_fill_of_a_part_does_not_stand_for_one_of_the_whole() {
     let lab = Lab::new();
     let part = "[[step]]\naction = 'fill'\nsize = '1M'\nshared = 'filled'\n";
     let whole = "[[step]]\naction = 'fill'\nshared = 'filled'\n";
-    for (plan, fills) in [([part, whole], 2), ([whole, part], 1)] {
+    let little = "[[step]]\naction = 'fill'\nbytes = '1M'\nshared = 'filled'\n";
+    let if_unwritten = "[[step]]\naction = 'fill'\nonly_if = 'unwritten'\n";
+    for (plan, fills) in [
+        ([part, whole], 2),
+        ([little, whole], 2),
+        ([part, if_unwritten], 2),
+        ([whole, part], 1),
+        ([whole, if_unwritten], 1),
+    ] {
         lab.write("plan.toml", plan.concat());
         assert_eq!(segments(&lab.run("sim:ssd --size 16M --plan plan.toml")).len(), fills);
     }
+}
+
+#[test]
+fn no_other_end_lets_a_part_of_a_fill_or_a_check_stand_for_the_whole() {
+    let lab = Lab::new();
+    let limited = "\n[[step]]\nread = 0\nios = 99\nrequire = 'iops>=1'";
+    let fill = "[[step]]\naction = 'fill'";
+    let check = format!("{fill}\nverify = true\n[[step]]\npattern = 'sequential'\nverify = true");
+    for (plan, short, whole) in [
+        (format!("{fill}\nfills = 2\nduration = 'X'{limited}"), "1ms", "1h"),
+        (format!("{fill}\nbytes = '33333k'\nthreads = 3\nduration = 'X'\nrequire = 'iops>=1'"), "1ms", "1h"),
+        (format!("{fill}\nduration = 'X'\n[[step]]\nfinding = {{ kind = 'health' }}"), "1ms", "1h"),
+        (format!("{fill}\nverify = true\nread_back = true\nduration = 'X'"), "1ms", "1h"),
+        (format!("{fill}\nrate = 'X'\nmax_backlog = '50ms'{limited}"), "5GB/s", "50MB/s"),
+        (format!("[[step]]\nread = 0\nprecondition = true\nios = 999\nduration = 'X'{limited}"), "1ms", "1h"),
+        (format!("{check}\nfills = 1\nduration = 'X'"), "1ms", "1h"),
+        (format!("{check}\npasses = 1\nends_with_first = true\nadd = 'other ios X'"), "9", "999999"),
+    ] {
+        for (value, expected) in [(short, "not_judged"), (whole, "pass")] {
+            lab.write("plan.toml", plan.replace('X', value));
+            let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
+            assert_eq!(verdict(&summary), expected, "{value} in {plan}");
+        }
+    }
+}
+
+#[test]
+fn a_step_settles_only_after_the_preconditioning_that_was_asked_for() {
+    let lab = Lab::new();
+    let settles = "[[step]]\nread = 0\nqd = 32\nuntil_steady = true\nmust_settle = true\nround = '200ms'";
+    let run = |before: &str| {
+        lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{before}\n{settles}"));
+        lab.iodyno("run sim:ssd --size 64M --plan plan.toml --precondition fast --json").json()
+    };
+    assert_eq!(segments(&run("only_if = 'new-file'"))[0]["action"], "fill");
+    assert_eq!(verdict(&run("[[step]]\naction = 'purge'")), "not_judged");
+}
+
+#[test]
+fn a_key_or_a_flag_that_nothing_would_follow_is_refused() {
+    let lab = Lab::new();
+    lab.write("fill.toml", "[[step]]\naction = 'fill'\nrequire = 'iops>=1'");
+    lab.refused("run sim:ssd --plan fill.toml --dsync", "this plan has none");
+    lab.write("load.toml", "[[step]]\nduration = 1\nmust_settle = true");
+    lab.refused("run sim:ssd --plan load.toml", "needs until_steady");
 }

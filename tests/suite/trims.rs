@@ -43,7 +43,8 @@ fn verifying_knows_what_was_trimmed() {
         let summary = lab.run_plan(&format!("{target} --verify"), plan).exits(0).json();
         let found = finding(&summary, "integrity");
         assert_eq!(verdict(&summary), "pass");
-        assert_eq!([&found["trimmed_bytes"], &found["verified_bytes"]], [409_600, (4 << 20) - 409_600]);
+        // The fill is read back, and then the last step reads what the trims have left of it.
+        assert_eq!([&found["trimmed_bytes"], &found["verified_bytes"]], [409_600, (8 << 20) - 409_600]);
     }
     let summary = lab.iodyno("run --size 4M --verify --trim 100 --duration 200ms --json").exits(1).json();
     assert_eq!(verdict(&summary), "not_judged");

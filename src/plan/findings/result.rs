@@ -2,12 +2,12 @@
 
 use super::WriteLevels;
 use crate::figures::{LoadFigures, SegmentFigures, StepFigures};
-use crate::load::{Geometry, Stream};
+use crate::load::Stream;
 use crate::plan::{FinishedStep, Step};
 use crate::record::{HoldState, Interval, Quote, WarningCode};
 use crate::stats::{Periods, ScanResult, Totals};
 use crate::steady::SteadyJudge;
-use crate::units::{Bytes, Nanos};
+use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -97,15 +97,6 @@ impl StepResult {
 
     pub fn written_bytes(&self) -> u64 {
         self.figures.totals.sum(|tally| tally.operations.write.bytes)
-    }
-
-    /// Whether its time was up before the passes that it asks for were done.
-    pub fn has_passes_left(&self, geometry: &Geometry) -> bool {
-        self.step.streams.iter().zip(&self.figures.totals.streams).any(|(stream, tally)| {
-            let has_time = self.step.duration.is_some() || stream.duration.is_some();
-            let done = Bytes(tally.operations.iter().map(|(_, stats)| stats.bytes).sum());
-            has_time && stream.counts_passes() && stream.amount_bytes(geometry) > Some(done)
-        })
     }
 
     pub fn is_hold_searching(&self) -> bool {

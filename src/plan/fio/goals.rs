@@ -132,5 +132,5 @@ pub fn steady_rule(values: &FioValues<'_>, window: Nanos, usual: SteadyRule) -> 
              and no drift, so it may end at another time than with fio"
         ),
     );
-    SteadyRule { round, min_duration: ramp + window, ..usual }
+    SteadyRule { round, min_duration: usual.min_duration.max(ramp + window), ..usual }
 }

@@ -128,7 +128,7 @@ impl<'a> JobList<'a> {
 }
 
 pub fn read(source: &PlanText, inputs: &PlanInputs) -> Result<Plan> {
-    if let Some(key) = inputs.load_flag_beside(&["buffered", "slow", "verify"]) {
+    if let Some(key) = inputs.load_flag_beside(&PlanInputs::FOR_EVERY_STEP) {
         bail!(
             "{} is a job file, whose jobs have fio's defaults and not --{key}; leave that flag out, and set it in the job",
             source.short_name()

@@ -254,6 +254,7 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         ends_with_first: jobs.iter().any(|job| job.exitall),
         until_steady: steady_rule.is_some(),
         must_hold: true,
+        is_capped_by_time: true,
         read_back: jobs.iter().any(|job| job.ending.reads_back),
         drops_cache: jobs.iter().any(|job| job.drops_cache),
         ..Step::new(SegmentKind::Load, streams, steady_rule.unwrap_or(inputs.rule))

@@ -248,6 +248,14 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
             "a dialled load cannot stand for a repeat, a run or a search's trial; leave out follows_dials"
         )
     );
+    let flow = flow(table, &steps, &specs)?;
+    let may_settle = steps.iter().any(|step| step.until_steady || step.follows_dials);
+    ensure!(
+        matches!(flow, Repetition::UntilSteady { .. })
+            || may_settle
+            || !steps.iter().any(|step| step.must_settle),
+        table.error("must_settle needs until_steady = true, or repeat = \"until-steady\"")
+    );
     let quotes = [("all", false), ("best", true)];
     let quotes_best = table.choice("quote", "choice", &quotes)? == Some(true);
     ensure!(has_runs || !quotes_best, table.error("the best is one of several runs; add runs = 3"));
@@ -263,7 +271,7 @@ fn group(table: &TomlNode, inputs: &PlanInputs) -> Result<StepGroup> {
     );
     Ok(StepGroup {
         origin: table.origin(),
-        flow: flow(table, &steps, &specs)?,
+        flow,
         specs,
         charts: table.get("chart").map(|node| chart::read(node, &steps)).transpose()?,
         quotes_best,

@@ -215,7 +215,7 @@ pub fn build(
         let covers_region = |stream: &Stream| {
             let is_by_passes =
                 matches!(stream.amount, Some(WorkAmount::Passes(_))) && stream.duration.is_none();
-            is_by_passes && stream.offset.is_none() && stream.size.is_none()
+            is_by_passes && stream.has_whole_region()
         };
         let is_whole = step.duration.is_none() && step.streams.iter().all(covers_region);
         ensure!(

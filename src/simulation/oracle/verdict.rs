@@ -172,6 +172,7 @@ impl Scales<'_> {
         let is_mixed_in_size = asked.get("bs").is_some_and(|sizes| sizes.contains(':'));
         match asked.end {
             _ if asked.number("ios").is_some_and(|count| ios().count() >= count as usize) => true,
+            End::Time(_) if asked.action == Action::Fill => is_everywhere,
             End::Time(time) => step.span() + Nanos::micros(1) >= time,
             End::Ios(count) => ios().count() >= count || is_mixed_in_size,
             End::Passes(_) => is_everywhere,
@@ -292,6 +293,17 @@ impl Scales<'_> {
             is_on_latency && was_killed && (fewest < 1000 || lost * 200 > ios.len()),
             Weight::Doubt,
             "a kill may have taken 1% of its I/Os",
+        );
+        let lost_time = |warmup: &Part<'_>| {
+            let mut stops = self.case.log.host_stops.iter();
+            warmup.is("warmup")
+                && stops.any(|stop| (warmup.load.start..warmup.load.until).contains(&stop.start))
+        };
+        let is_cold = |part: &&Part<'_>| self.case.parts[..part.load.segment].last().is_some_and(lost_time);
+        self.add(
+            asked.warmup.is_some() && step.parts.iter().any(is_cold),
+            Weight::Gap,
+            "the host took its warm-up",
         );
         if let Some(every) = asked.every {
             self.weigh_periods(step, &asked.limits, every);
