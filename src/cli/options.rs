@@ -215,9 +215,7 @@ fn plan_of_files(run: &RunArgs, stream: Stream, rule: SteadyRule) -> Result<Plan
     if !has_load && let Some(key) = inputs.load_flag_beside(&PlanInputs::FOR_EVERY_STEP) {
         bail!("--{key} is for loads, and this plan has none; leave it out, or give a fill that key");
     }
-    if inputs.base.verify {
-        plan.read_back_each_step();
-    }
+    plan.reads_back_each_step = inputs.base.verify;
     for (key, _) in given {
         if plan.keys_set.contains(key) {
             plan.notes.push(format!("--{key} applies only to steps that do not set {key} themselves"));

@@ -342,7 +342,9 @@ impl Stream {
     /// I/Os in flight over all threads; with a rate, the ceiling.
     pub fn depth(&self) -> u32 {
         let room = Bytes::gib(1).0 / self.block.0.max(1);
-        let usual = if self.is_paced() { Self::DEPTH_WITH_RATE.min(room) as u32 } else { 1 };
+        let is_at_full_speed = self.replay.as_ref().is_some_and(|replay| replay.is_unpaced);
+        let usual =
+            if self.is_paced() || is_at_full_speed { Self::DEPTH_WITH_RATE.min(room) as u32 } else { 1 };
         self.qd.unwrap_or(usual.max(self.threads))
     }
 

@@ -15,11 +15,12 @@ use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
 use super::{Plan, Repetition, Step, StepGroup, charts};
 use crate::figures::StepFigures;
-use crate::load::{Geometry, Limit, Stream, WorkAmount};
+use crate::load::{Geometry, Limit, Operation, Stream, WorkAmount};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
     SegmentStop, StepId,
 };
+use crate::steady::SteadyRule;
 use crate::units::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -177,7 +178,7 @@ impl PlanCursor {
 
     /// Whether a step that was to prepare the drive did not, or what it did has been undone.
     pub fn is_unprepared(&self) -> bool {
-        self.departures.is_unprepared()
+        self.departures.is_unprepared() || self.departures.is_emptied()
     }
 
     pub fn has_missed_limit(&self) -> bool {
@@ -429,11 +430,16 @@ impl PlanCursor {
 
     /// Whether a step that prepares the drive or checks its data has ended with some of that work left.
     pub fn has_left_work(&self, FinishedStep { id, step, purpose, stop, .. }: &FinishedStep) -> bool {
-        if !matches!(stop, SegmentStop::Finished | SegmentStop::Backlog) || step.is_capped_by_time {
+        if stop.is_cut_short() || step.is_capped_by_time {
             return false;
         }
-        let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
-        let can_end_early = step.duration.is_some() || step.ends_with_first || *stop == SegmentStop::Backlog;
+        // A load that is to settle needs no more of its amount once it has.
+        let prepares =
+            step.action == SegmentKind::Fill || (*purpose == Purpose::Precondition && !step.until_steady);
+        if prepares && *stop == SegmentStop::Backlog {
+            return true;
+        }
+        let can_end_early = step.duration.is_some() || step.ends_with_first || *stop != SegmentStop::Finished;
         for (place, stream) in step.streams.iter().enumerate() {
             let only_checks = stream.verify && !stream.changes_target();
             let Some(asked) = stream.amount_bytes(&self.geometry) else { continue };
@@ -441,8 +447,12 @@ impl PlanCursor {
             let mut ios = 0;
             for segment in self.segments.get(id).into_iter().flatten() {
                 let tally = &segment.figures.totals.streams[place];
-                done.0 += tally.operations.iter().map(|(_, stats)| stats.bytes).sum::<u64>();
-                ios += tally.ios();
+                for (operation, stats) in tally.operations.iter() {
+                    if operation != Operation::Read || stream.reads() {
+                        done.0 += stats.bytes;
+                        ios += stats.ios();
+                    }
+                }
             }
             let is_done = match stream.amount {
                 Some(WorkAmount::Ios(asked_ios)) => ios >= asked_ios,
@@ -512,11 +522,11 @@ impl PlanCursor {
     }
 
     fn follow_fullness(&mut self, FinishedStep { step, purpose, .. }: &FinishedStep) {
-        let empties = step.action == SegmentKind::Purge || step.trims();
-        if step.is_whole_fill() && *purpose == Purpose::Precondition {
-            self.departures.emptied = None;
-        } else if empties && self.plan.must_stay_full {
-            self.departures.emptied = Some(format!("\"{}\" undid the preconditioning", step.label()));
+        let is_purge = step.action == SegmentKind::Purge;
+        if *purpose != Purpose::Dialled && self.group().is_some_and(|group| group.is_fill_of_method) {
+            self.departures.refilled();
+        } else if (is_purge || step.trims()) && self.plan.must_stay_full {
+            self.departures.empty(format!("\"{}\" undid the preconditioning", step.label()), is_purge);
         }
     }
 
@@ -524,7 +534,10 @@ impl PlanCursor {
     fn take_state_of_drive(&mut self, finished: &FinishedStep, result: Option<&StepResult>) {
         let FinishedStep { step, stop, purpose, .. } = finished;
         let label = step.label();
-        let lacking = self.departures.lacking(self.plan_name(), step);
+        // Without its preconditioning, such a load must get past the cliff by itself.
+        let prepares_itself =
+            step.steady_rule().without_preconditioning().min_fills >= SteadyRule::default().min_fills;
+        let lacking = self.departures.lacking(self.plan_name(), step).filter(|_| !prepares_itself);
         if *stop == SegmentStop::Skipped {
             self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
         }
@@ -650,9 +663,11 @@ impl PlanCursor {
                     SegmentStop::Skipped
                 };
                 let must_settle = run.group.steps.iter().any(|step| step.must_settle);
-                let lacking =
-                    run.group.steps.iter().find_map(|step| self.departures.lacking(self.plan_name(), step));
-                let lacking = lacking.filter(|_| !run.group.steps.iter().any(Step::trims));
+                let trimming = run.group.steps.iter().find(|step| step.trims());
+                let lacking = trimming
+                    .or(run.group.steps.first())
+                    .and_then(|step| self.departures.lacking(self.plan_name(), step));
+
                 self.publish_settling(finding, must_settle.then_some(stop), &run.last_window(), lacking);
                 self.output.push(Record::Tracks(Vec::new()));
                 if run.group.steps.iter().any(Step::writes) {

@@ -3,7 +3,7 @@
 use super::group::{Condition, StepGroup};
 use super::step::Step;
 use crate::load::{Limit, Stream};
-use crate::record::{Departure, SegmentKind};
+use crate::record::SegmentKind;
 use crate::target::WriteIntent;
 use crate::units::Bytes;
 use anyhow::{Result, ensure};
@@ -42,6 +42,8 @@ pub struct Plan {
     pub trims_only_devices: bool,
     /// The user asked for preconditioning, so no verdict is to be on a drive that has been emptied since.
     pub must_stay_full: bool,
+    /// As `--verify` does for a load from flags.
+    pub reads_back_each_step: bool,
 }
 
 impl Plan {
@@ -87,24 +89,6 @@ impl Plan {
         self.sqpoll |= next.sqpoll;
         self.required.extend(next.required);
         self.keys_set.extend(next.keys_set);
-    }
-
-    /// As `--verify` does for a load from flags.
-    pub fn read_back_each_step(&mut self) {
-        for group in &mut self.groups {
-            let mut is_changed = false;
-            for step in &mut group.steps {
-                let stamps = step.streams.iter().any(|stream| stream.verify && stream.writes());
-                is_changed |= stamps && !step.read_back;
-                step.read_back |= stamps;
-            }
-            if is_changed {
-                group.depart(
-                    Departure::Differs,
-                    "--verify read back each step that wrote, which lets the drive recover",
-                );
-            }
-        }
     }
 
     pub(super) fn check_size(&self) -> Result<()> {

@@ -9,7 +9,9 @@ pub struct Departures {
     /// Why the drive is not in the state that the steps so far were to leave it in.
     unprepared: Option<String>,
     /// What has taken data off the drive since its last fill.
-    pub emptied: Option<String>,
+    emptied: Option<String>,
+    /// That was a purge, and not trims alone.
+    is_all_emptied: bool,
 }
 
 impl Departures {
@@ -45,6 +47,22 @@ impl Departures {
         self.unprepared = None;
     }
 
+    pub fn empty(&mut self, why: String, is_purge: bool) {
+        if is_purge || !self.is_all_emptied {
+            self.emptied = Some(why);
+        }
+        self.is_all_emptied |= is_purge;
+    }
+
+    pub fn refilled(&mut self) {
+        self.emptied = None;
+        self.is_all_emptied = false;
+    }
+
+    pub fn is_emptied(&self) -> bool {
+        self.emptied.is_some()
+    }
+
     pub fn is_unprepared(&self) -> bool {
         self.unprepared.is_some()
     }
@@ -53,7 +71,7 @@ impl Departures {
     pub fn lacking(&self, plan: Option<&str>, step: &Step) -> Option<String> {
         let mut lacking = self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref());
         // A load that trims is there to measure that.
-        if !step.trims() {
+        if !step.trims() || self.is_all_emptied {
             lacking = lacking.or(self.emptied.as_deref());
         }
         lacking.map(Into::into)

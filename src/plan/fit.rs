@@ -106,7 +106,11 @@ impl Plan {
             };
             filled = (fills && streams.iter().any(fills_all)) || (filled && !empties);
             groups.extend(group.beyond_target(fit)?);
-            let mut group = group.placing(&group.origin, group.clone().fitted(fit))?;
+            let mut own = group.clone();
+            if self.reads_back_each_step {
+                own.read_back_each_step();
+            }
+            let mut group = group.placing(&group.origin, own.fitted(fit))?;
             if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
                 group.depart(Departure::NotPreconditioned, message);
@@ -193,13 +197,16 @@ impl StepGroup {
     fn does_as_much_as(&self, later: &Self, geometry: &Geometry) -> bool {
         let covers = |own: &Stream, other: &Stream| {
             let has_range = own.has_whole_region() || (own.offset, own.size) == (other.offset, other.size);
-            has_range && own.amount_bytes(geometry) >= other.amount_bytes(geometry)
+            let is_alike =
+                own.pattern == other.pattern && own.read == other.read && own.blocks().eq(other.blocks());
+            is_alike && has_range && own.amount_bytes(geometry) >= other.amount_bytes(geometry)
         };
         let stands_for = |own: &Step, other: &Step| {
             let is_as_long = own.until_steady || (!other.until_steady && own.duration >= other.duration);
             is_as_long && other.streams.iter().all(|other| own.streams.iter().any(|own| covers(own, other)))
         };
-        later.steps.iter().all(|other| self.steps.iter().any(|own| stands_for(own, other)))
+        matches!(later.flow, Repetition::Once)
+            && later.steps.iter().all(|other| self.steps.iter().any(|own| stands_for(own, other)))
     }
 
     fn measures_same_as(&self, earlier: &Self) -> bool {
@@ -361,6 +368,21 @@ impl StepGroup {
     /// Says where in its plan an error lies. Flags have no such place.
     fn placing<T>(&self, place: &str, result: Result<T>) -> Result<T> {
         if self.plan.is_empty() { result } else { result.context(place.to_owned()) }
+    }
+
+    fn read_back_each_step(&mut self) {
+        let mut is_changed = false;
+        for step in &mut self.steps {
+            let stamps = step.streams.iter().any(|stream| stream.verify && stream.writes());
+            is_changed |= stamps && !step.read_back;
+            step.read_back |= stamps;
+        }
+        if is_changed {
+            self.depart(
+                Departure::Differs,
+                "--verify read back each step that wrote, which lets the drive recover",
+            );
+        }
     }
 
     fn fit_power_states(&mut self, states: &[PowerState]) -> Result<()> {

@@ -30,6 +30,8 @@ pub struct StepGroup {
     pub precondition: bool,
     /// Done once for all the plans of a run that name it, until the next purge.
     pub(super) shared: Option<String>,
+    /// It fills the drive as `--precondition` asks.
+    pub is_fill_of_method: bool,
     /// `None` once it has been fitted.
     pub(super) only_if: Option<Condition>,
     /// The question that stays open where writes are not allowed. Its verdicts are then not asked for.

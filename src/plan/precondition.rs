@@ -61,6 +61,7 @@ fn group_of(step: Step, shared: &str) -> StepGroup {
     StepGroup {
         plan: PRECONDITIONING.into(),
         origin: "--precondition".into(),
+        is_fill_of_method: step.action == SegmentKind::Fill,
         steps: vec![step],
         precondition: true,
         shared: Some(shared.into()),
@@ -132,6 +133,7 @@ impl Plan {
                 continue;
             }
             let own = self.groups[index].clone();
+            self.groups[index].is_fill_of_method = true;
             let like = &own.steps[0];
             let has_check = begins_with_check(&self.groups[index + 1..]);
             if method == Precondition::Full && own.fills_twice() && has_check {

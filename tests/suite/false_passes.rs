@@ -1518,7 +1518,7 @@ fn a_job_file_is_refused_a_load_flag_that_it_would_drop() {
 #[test]
 fn verify_reads_back_what_each_step_of_a_plan_or_a_job_wrote() {
     let lab = Lab::new();
-    lab.write("plan.toml", "[[step]]\naction = 'fill'\n[[step]]\nios = 100\n[[step]]\nread = 0\nios = 300");
+    lab.write("plan.toml", "[[step]]\naction = 'fill'\n[[step]]\naction = 'fill'\nonly_if = 'unwritten'\n[[step]]\nios = 100\n[[step]]\nread = 0\nios = 300");
     lab.write("job.fio", "[a]\nrw=randwrite\nsize=4m\ndirect=1\n");
     for (plan, blocks) in [("plan.toml", 4096.0 + 100.0 + 300.0), ("job.fio", 1024.0)] {
         let summary = lab.run(&format!("sim:ssd --size 16M --plan {plan} --verify"));
@@ -1583,10 +1583,14 @@ fn a_shared_fill_of_a_part_does_not_stand_for_one_of_the_whole() {
     let part = "[[step]]\naction = 'fill'\nsize = '1M'\nshared = 'filled'\n";
     let whole = "[[step]]\naction = 'fill'\nshared = 'filled'\n";
     let little = "[[step]]\naction = 'fill'\nbytes = '1M'\nshared = 'filled'\n";
+    let random = format!("{whole}pattern = 'random'\n");
+    let twice = format!("{whole}repeat = 2\n");
     let if_unwritten = "[[step]]\naction = 'fill'\nonly_if = 'unwritten'\n";
     for (plan, fills) in [
         ([part, whole], 2),
         ([little, whole], 2),
+        ([whole, &random], 2),
+        ([whole, &twice], 3),
         ([part, if_unwritten], 2),
         ([whole, part], 1),
         ([whole, if_unwritten], 1),
@@ -1609,8 +1613,27 @@ fn no_other_end_lets_a_part_of_a_fill_or_a_check_stand_for_the_whole() {
         (format!("{fill}\nverify = true\nread_back = true\nduration = 'X'"), "1ms", "1h"),
         (format!("{fill}\nrate = 'X'\nmax_backlog = '50ms'{limited}"), "5GB/s", "50MB/s"),
         (format!("[[step]]\nread = 0\nprecondition = true\nios = 999\nduration = 'X'{limited}"), "1ms", "1h"),
+        (
+            format!("{fill}\nverify = true\nverify_every = 8\nrate = '64MiB/s'\nduration = 'X'{limited}"),
+            "1200ms",
+            "1h",
+        ),
+        (
+            format!(
+                "[[step]]\nread = 0\nprecondition = true\nrate = X\nduration = 2\nmax_backlog = '50ms'{limited}"
+            ),
+            "900000",
+            "100",
+        ),
+        (format!("{check}\npasses = 1\nuntil_steady = X\nround = '100ms'"), "true", "false"),
         (format!("{check}\nfills = 1\nduration = 'X'"), "1ms", "1h"),
-        (format!("{check}\npasses = 1\nends_with_first = true\nadd = 'other ios X'"), "9", "999999"),
+        (
+            format!(
+                "{check}\npasses = 1\nends_with_first = true\n[[step.stream]]\n[[step.stream]]\npattern = 'random'\nverify = false\nios = X"
+            ),
+            "9",
+            "999999",
+        ),
     ] {
         for (value, expected) in [(short, "not_judged"), (whole, "pass")] {
             lab.write("plan.toml", plan.replace('X', value));
@@ -1623,13 +1646,23 @@ fn no_other_end_lets_a_part_of_a_fill_or_a_check_stand_for_the_whole() {
 #[test]
 fn a_step_settles_only_after_the_preconditioning_that_was_asked_for() {
     let lab = Lab::new();
-    let settles = "[[step]]\nread = 0\nqd = 32\nuntil_steady = true\nmust_settle = true\nround = '200ms'";
+    let settles = "[[step]]\nread = 0\nqd = 32\nuntil_steady = true\nmust_settle = true\nround = '200ms'\nrequire = 'iops>=1'";
     let run = |before: &str| {
         lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{before}\n{settles}"));
         lab.iodyno("run sim:ssd --size 64M --plan plan.toml --precondition fast --json").json()
     };
     assert_eq!(segments(&run("only_if = 'new-file'"))[0]["action"], "fill");
-    assert_eq!(verdict(&run("[[step]]\naction = 'purge'")), "not_judged");
+    let purge = "[[step]]\naction = 'purge'";
+    let refill = format!("{purge}\n[[step]]\naction = 'fill'");
+    let purged = run(purge);
+    assert_eq!(verdict(&purged), "not_judged");
+    assert!(number(&segments(&purged).last().unwrap()["ios"]) >= 2.0 * 16_384.0, "it was spared a fill");
+    assert_eq!(verdict(&run(&format!("{refill}\nonly_if = 'unwritten'"))), "not_judged");
+    assert_eq!(verdict(&run(&refill)), "pass");
+    let trims = "[[step]]\nread = 0\ntrim = 1\nios = 999\nrequire = 'iops>=1'";
+    lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{purge}\n{trims}"));
+    let ran = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --precondition fast --round 200ms --json");
+    assert_eq!(verdict(&ran.json()), "not_judged");
 }
 
 #[test]
