@@ -342,9 +342,11 @@ impl Stream {
     /// I/Os in flight over all threads; with a rate, the ceiling.
     pub fn depth(&self) -> u32 {
         let room = Bytes::gib(1).0 / self.block.0.max(1);
-        let is_at_full_speed = self.replay.as_ref().is_some_and(|replay| replay.is_unpaced);
-        let usual =
-            if self.is_paced() || is_at_full_speed { Self::DEPTH_WITH_RATE.min(room) as u32 } else { 1 };
+        let usual = if self.is_paced() || self.is_at_full_speed() {
+            Self::DEPTH_WITH_RATE.min(room) as u32
+        } else {
+            1
+        };
         self.qd.unwrap_or(usual.max(self.threads))
     }
 
@@ -464,6 +466,11 @@ impl Stream {
             (stream.pattern, stream.block, stream.sizes.clone(), place, stream.counts_passes(), workers)
         };
         self.verifies_changes() && other.verifies_changes() && order(self) == order(other)
+    }
+
+    /// It replays a trace with `speed max`.
+    fn is_at_full_speed(&self) -> bool {
+        self.replay.as_ref().is_some_and(|replay| replay.is_unpaced)
     }
 
     /// Whether its I/Os fall due on a schedule.

@@ -47,7 +47,7 @@ impl Stream {
             }
             (None, None, None) => return format!("QD {}", self.depth()),
         };
-        match self.qd {
+        match self.qd.or(self.is_at_full_speed().then(|| self.depth())) {
             Some(ceiling) => format!("{pace} QD≤{ceiling}"),
             None => pace,
         }

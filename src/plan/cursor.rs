@@ -482,7 +482,7 @@ impl PlanCursor {
             self.take_state_of_drive(finished, result.as_ref());
         }
         self.follow_fullness(finished);
-        let mut lacking = self.departures.lacking(self.plan_name(), &finished.step);
+        let mut lacking = self.departures.lacking(self.plan_name(), self.index, &finished.step);
         if self.cold_steps.remove(&finished.id) && finished.step.warmup.is_some() {
             lacking.get_or_insert("the host kept iodyno from running during its warm-up".into());
         }
@@ -522,11 +522,11 @@ impl PlanCursor {
     }
 
     fn follow_fullness(&mut self, FinishedStep { step, purpose, .. }: &FinishedStep) {
-        let is_purge = step.action == SegmentKind::Purge;
+        let empties = step.action == SegmentKind::Purge || step.trims();
         if *purpose != Purpose::Dialled && self.group().is_some_and(|group| group.is_fill_of_method) {
             self.departures.refilled();
-        } else if (is_purge || step.trims()) && self.plan.must_stay_full {
-            self.departures.empty(format!("\"{}\" undid the preconditioning", step.label()), is_purge);
+        } else if empties && self.plan.must_stay_full {
+            self.departures.empty(format!("\"{}\" undid the preconditioning", step.label()), self.index);
         }
     }
 
@@ -537,7 +537,8 @@ impl PlanCursor {
         // Without its preconditioning, such a load must get past the cliff by itself.
         let prepares_itself =
             step.steady_rule().without_preconditioning().min_fills >= SteadyRule::default().min_fills;
-        let lacking = self.departures.lacking(self.plan_name(), step).filter(|_| !prepares_itself);
+        let lacking =
+            self.departures.lacking(self.plan_name(), self.index, step).filter(|_| !prepares_itself);
         if *stop == SegmentStop::Skipped {
             self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
         }
@@ -666,7 +667,7 @@ impl PlanCursor {
                 let trimming = run.group.steps.iter().find(|step| step.trims());
                 let lacking = trimming
                     .or(run.group.steps.first())
-                    .and_then(|step| self.departures.lacking(self.plan_name(), step));
+                    .and_then(|step| self.departures.lacking(self.plan_name(), self.index, step));
 
                 self.publish_settling(finding, must_settle.then_some(stop), &run.last_window(), lacking);
                 self.output.push(Record::Tracks(Vec::new()));

@@ -8,10 +8,8 @@ pub struct Departures {
     noted: Vec<Finding>,
     /// Why the drive is not in the state that the steps so far were to leave it in.
     unprepared: Option<String>,
-    /// What has taken data off the drive since its last fill.
-    emptied: Option<String>,
-    /// That was a purge, and not trims alone.
-    is_all_emptied: bool,
+    /// What first took data off the drive since its last fill, and the place of its group.
+    emptied: Option<(String, usize)>,
 }
 
 impl Departures {
@@ -47,16 +45,12 @@ impl Departures {
         self.unprepared = None;
     }
 
-    pub fn empty(&mut self, why: String, is_purge: bool) {
-        if is_purge || !self.is_all_emptied {
-            self.emptied = Some(why);
-        }
-        self.is_all_emptied |= is_purge;
+    pub fn empty(&mut self, why: String, group: usize) {
+        self.emptied.get_or_insert((why, group));
     }
 
     pub fn refilled(&mut self) {
         self.emptied = None;
-        self.is_all_emptied = false;
     }
 
     pub fn is_emptied(&self) -> bool {
@@ -67,12 +61,14 @@ impl Departures {
         self.unprepared.is_some()
     }
 
-    /// What a step of this plan would rest on, and is not so.
-    pub fn lacking(&self, plan: Option<&str>, step: &Step) -> Option<String> {
+    /// What a step of this plan and group would rest on, and is not so.
+    pub fn lacking(&self, plan: Option<&str>, group: usize, step: &Step) -> Option<String> {
         let mut lacking = self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref());
-        // A load that trims is there to measure that.
-        if !step.trims() || self.is_all_emptied {
-            lacking = lacking.or(self.emptied.as_deref());
+        // Loads that trim are there to measure what they themselves do to the drive.
+        if let Some((why, emptied_by)) = &self.emptied
+            && !(step.trims() && *emptied_by == group)
+        {
+            lacking = lacking.or(Some(why));
         }
         lacking.map(Into::into)
     }

@@ -193,17 +193,22 @@ impl StepGroup {
         })
     }
 
-    /// Whether it prepares the drive as far, as much and as long as `later` would.
+    /// Whether it has the same steps as `later`, over as much of the region or more.
     fn does_as_much_as(&self, later: &Self, geometry: &Geometry) -> bool {
         let covers = |own: &Stream, other: &Stream| {
             let has_range = own.has_whole_region() || (own.offset, own.size) == (other.offset, other.size);
-            let is_alike =
-                own.pattern == other.pattern && own.read == other.read && own.blocks().eq(other.blocks());
-            is_alike && has_range && own.amount_bytes(geometry) >= other.amount_bytes(geometry)
+            let has_amount = own.amount.is_some() == other.amount.is_some()
+                && own.amount_bytes(geometry) >= other.amount_bytes(geometry);
+            let as_other =
+                Stream { offset: other.offset, size: other.size, amount: other.amount, ..own.clone() };
+            has_range && has_amount && as_other == *other
         };
         let stands_for = |own: &Step, other: &Step| {
-            let is_as_long = own.until_steady || (!other.until_steady && own.duration >= other.duration);
-            is_as_long && other.streams.iter().all(|other| own.streams.iter().any(|own| covers(own, other)))
+            let as_other = Step { label: other.label.clone(), streams: other.streams.clone(), ..own.clone() };
+            let mut pairs = own.streams.iter().zip(&other.streams);
+            as_other == *other
+                && own.streams.len() == other.streams.len()
+                && pairs.all(|(own, other)| covers(own, other))
         };
         matches!(later.flow, Repetition::Once)
             && later.steps.iter().all(|other| self.steps.iter().any(|own| stands_for(own, other)))

@@ -125,6 +125,15 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
         assert_near(mean, number(&state["data"]["iops_mean"]), 0.05);
         assert_eq!(state["attained"], attained, "{state}");
     }
+    let beside = "--name=b --filename=sim:ssd --size=64m --ioengine=io_uring --direct=1 --rw=randread --time_based --runtime=60";
+    assert!(
+        linked(&lab, &format!("{job} --ss=iops:5% {beside}"))
+            .exits(1)
+            .err
+            .contains("give it steadystate too")
+    );
+    let jobs = jobs_of(&lab, &format!("{job} --ss=iops:5% {beside} --ss=iops:5% --ss_dur=5 --ss_ramp=9"));
+    assert!(number(&jobs[1]["job_runtime"]) >= 14_000.0, "{}", jobs[1]);
     assert!(linked(&lab, &format!("{job} --ss=iops")).exits(1).err.contains("needs a limit"));
 }
 

@@ -1584,12 +1584,14 @@ fn a_shared_fill_of_a_part_does_not_stand_for_one_of_the_whole() {
     let whole = "[[step]]\naction = 'fill'\nshared = 'filled'\n";
     let little = "[[step]]\naction = 'fill'\nbytes = '1M'\nshared = 'filled'\n";
     let random = format!("{whole}pattern = 'random'\n");
+    let slow = format!("{whole}rate = '50MB/s'\n");
     let twice = format!("{whole}repeat = 2\n");
     let if_unwritten = "[[step]]\naction = 'fill'\nonly_if = 'unwritten'\n";
     for (plan, fills) in [
         ([part, whole], 2),
         ([little, whole], 2),
         ([whole, &random], 2),
+        ([&slow, whole], 2),
         ([whole, &twice], 3),
         ([part, if_unwritten], 2),
         ([whole, part], 1),
@@ -1660,9 +1662,12 @@ fn a_step_settles_only_after_the_preconditioning_that_was_asked_for() {
     assert_eq!(verdict(&run(&format!("{refill}\nonly_if = 'unwritten'"))), "not_judged");
     assert_eq!(verdict(&run(&refill)), "pass");
     let trims = "[[step]]\nread = 0\ntrim = 1\nios = 999\nrequire = 'iops>=1'";
-    lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{purge}\n{trims}"));
-    let ran = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --precondition fast --round 200ms --json");
-    assert_eq!(verdict(&ran.json()), "not_judged");
+    for empties in [purge, "[[step]]\ntrim = 100\nbs = '1M'\npasses = 1"] {
+        lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{empties}\n{trims}"));
+        let ran =
+            lab.iodyno("run sim:ssd --size 64M --plan plan.toml --precondition fast --round 200ms --json");
+        assert_eq!(verdict(&ran.json()), "not_judged");
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use crate::plan::findings::FindingSpec;
 use crate::plan::{Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::problems::Problems;
 use crate::record::{SegmentKind, TICK};
+use crate::steady::SteadyRule;
 use crate::units::Nanos;
 
 pub fn add_steps(
@@ -215,9 +216,20 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
             "{place}: verifying needs one job to own every write here; add stonewall, or remove verify"
         ));
     }
-    let steady_rule = jobs.iter().find_map(|job| job.steady_rule);
-    if let Some(job) = jobs.iter().find(|job| steady_rule.is_some() && job.steady_rule.is_none()) {
-        notes.push(format!("{}: it ends too when the jobs that run with it are steady", job.place));
+    let steady_rule = jobs.iter().filter_map(|job| job.steady_rule).reduce(|rule, other| SteadyRule {
+        round: rule.round.max(other.round),
+        min_duration: rule.min_duration.max(other.min_duration),
+        ..rule
+    });
+    let ends_with_steady_job = jobs.iter().any(|job| job.exitall && job.steady_rule.is_some());
+    if steady_rule.is_some()
+        && !ends_with_steady_job
+        && let Some(job) = jobs.iter().find(|job| job.steady_rule.is_none())
+    {
+        problems.add(format!(
+            "{}: it would end when the jobs that run with it are steady; give it steadystate too, or give them exitall",
+            job.place
+        ));
     }
     let ends: Option<Vec<Nanos>> = streams.iter().map(Stream::ends_after).collect();
     let longest = ends.and_then(|ends| ends.into_iter().max());
