@@ -13,9 +13,9 @@ use super::group::STEADY;
 use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
-use super::{Plan, Repetition, Step, StepGroup, charts};
+use super::{Plan, Repetition, Step, StepGroup, charts, work_left};
 use crate::figures::StepFigures;
-use crate::load::{Geometry, Limit, Operation, Stream, WorkAmount};
+use crate::load::{Geometry, Limit, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
     SegmentStop, StepId,
@@ -89,7 +89,6 @@ pub struct PlanCursor {
     has_spoiled_warmup: bool,
     /// Those that were measured after such a one.
     cold_steps: BTreeSet<StepId>,
-
     /// Words for how the latest step ended.
     last_end: &'static str,
     /// The first step that was cut short.
@@ -128,7 +127,6 @@ impl PlanCursor {
             has_judged: false,
             has_spoiled_warmup: false,
             cold_steps: BTreeSet::new(),
-
             last_end: "",
             cut_short: None,
             output: Vec::new(),
@@ -178,7 +176,7 @@ impl PlanCursor {
 
     /// Whether a step that was to prepare the drive did not, or what it did has been undone.
     pub fn is_unprepared(&self) -> bool {
-        self.departures.is_unprepared() || self.departures.is_emptied()
+        self.departures.is_unprepared() || self.departures.emptied.is_some()
     }
 
     pub fn has_missed_limit(&self) -> bool {
@@ -428,46 +426,9 @@ impl PlanCursor {
         }
     }
 
-    /// Whether a step that prepares the drive or checks its data has ended with some of that work left.
-    pub fn has_left_work(&self, FinishedStep { id, step, purpose, stop, .. }: &FinishedStep) -> bool {
-        if stop.is_cut_short() || step.is_capped_by_time {
-            return false;
-        }
-        // A load that is to settle needs no more of its amount once it has.
-        let prepares =
-            step.action == SegmentKind::Fill || (*purpose == Purpose::Precondition && !step.until_steady);
-        if prepares && *stop == SegmentStop::Backlog {
-            return true;
-        }
-        let can_end_early = step.duration.is_some() || step.ends_with_first || *stop != SegmentStop::Finished;
-        for (place, stream) in step.streams.iter().enumerate() {
-            let only_checks = stream.verify && !stream.changes_target();
-            let Some(asked) = stream.amount_bytes(&self.geometry) else { continue };
-            let mut done = Bytes(0);
-            let mut ios = 0;
-            for segment in self.segments.get(id).into_iter().flatten() {
-                let tally = &segment.figures.totals.streams[place];
-                for (operation, stats) in tally.operations.iter() {
-                    if operation != Operation::Read || stream.reads() {
-                        done.0 += stats.bytes;
-                        ios += stats.ios();
-                    }
-                }
-            }
-            let is_done = match stream.amount {
-                Some(WorkAmount::Ios(asked_ios)) => ios >= asked_ios,
-                Some(WorkAmount::Passes(_)) if stream.spare.is_none() => done >= asked,
-                // Each thread's share of the bytes is rounded to its blocks.
-                _ => {
-                    done.0 + stream.blocks().max().unwrap_or(stream.block).0 * u64::from(stream.threads)
-                        > asked.0
-                }
-            };
-            if (prepares || only_checks) && (can_end_early || stream.duration.is_some()) && !is_done {
-                return true;
-            }
-        }
-        false
+    pub fn has_left_work(&self, finished: &FinishedStep) -> bool {
+        let segments = self.segments.get(&finished.id).map_or(&[][..], Vec::as_slice);
+        work_left::has_left_work(finished, segments, &self.geometry)
     }
 
     pub fn finish_step(&mut self, finished: &FinishedStep) {
@@ -481,8 +442,9 @@ impl PlanCursor {
         if was_asked_for {
             self.take_state_of_drive(finished, result.as_ref());
         }
+        let mut lacking = self.departures.lacking(self.plan_name());
+        // A load that trims is there to measure that, so only the steps after it lack anything.
         self.follow_fullness(finished);
-        let mut lacking = self.departures.lacking(self.plan_name(), self.index, &finished.step);
         if self.cold_steps.remove(&finished.id) && finished.step.warmup.is_some() {
             lacking.get_or_insert("the host kept iodyno from running during its warm-up".into());
         }
@@ -524,9 +486,9 @@ impl PlanCursor {
     fn follow_fullness(&mut self, FinishedStep { step, purpose, .. }: &FinishedStep) {
         let empties = step.action == SegmentKind::Purge || step.trims();
         if *purpose != Purpose::Dialled && self.group().is_some_and(|group| group.is_fill_of_method) {
-            self.departures.refilled();
+            self.departures.emptied = None;
         } else if empties && self.plan.must_stay_full {
-            self.departures.empty(format!("\"{}\" undid the preconditioning", step.label()), self.index);
+            self.departures.emptied = Some(format!("\"{}\" undid the preconditioning", step.label()));
         }
     }
 
@@ -537,8 +499,7 @@ impl PlanCursor {
         // Without its preconditioning, such a load must get past the cliff by itself.
         let prepares_itself =
             step.steady_rule().without_preconditioning().min_fills >= SteadyRule::default().min_fills;
-        let lacking =
-            self.departures.lacking(self.plan_name(), self.index, step).filter(|_| !prepares_itself);
+        let lacking = self.departures.lacking(self.plan_name()).filter(|_| !prepares_itself);
         if *stop == SegmentStop::Skipped {
             self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
         }
@@ -554,7 +515,6 @@ impl PlanCursor {
         let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
         let has_lost_time =
             step.duration.is_some() && result.is_some_and(|result| result.figures.is_spoiled_by_host());
-
         if (stop.is_cut_short() || has_lost_time) && (prepares || step.until_steady) {
             self.departures
                 .leave_unprepared(format!("\"{label}\" was cut short, and the steps after it rest on it"));
@@ -664,10 +624,7 @@ impl PlanCursor {
                     SegmentStop::Skipped
                 };
                 let must_settle = run.group.steps.iter().any(|step| step.must_settle);
-                let trimming = run.group.steps.iter().find(|step| step.trims());
-                let lacking = trimming
-                    .or(run.group.steps.first())
-                    .and_then(|step| self.departures.lacking(self.plan_name(), self.index, step));
+                let lacking = self.departures.lacking(self.plan_name());
 
                 self.publish_settling(finding, must_settle.then_some(stop), &run.last_window(), lacking);
                 self.output.push(Record::Tracks(Vec::new()));

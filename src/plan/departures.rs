@@ -1,6 +1,5 @@
 //! The ways in which a run has left its plans' methods, and what its later steps lack for that.
 
-use super::Step;
 use crate::record::{Departure, Finding};
 
 #[derive(Default)]
@@ -8,8 +7,8 @@ pub struct Departures {
     noted: Vec<Finding>,
     /// Why the drive is not in the state that the steps so far were to leave it in.
     unprepared: Option<String>,
-    /// What first took data off the drive since its last fill, and the place of its group.
-    emptied: Option<(String, usize)>,
+    /// What has taken data off the drive since its last fill.
+    pub emptied: Option<String>,
 }
 
 impl Departures {
@@ -45,31 +44,13 @@ impl Departures {
         self.unprepared = None;
     }
 
-    pub fn empty(&mut self, why: String, group: usize) {
-        self.emptied.get_or_insert((why, group));
-    }
-
-    pub fn refilled(&mut self) {
-        self.emptied = None;
-    }
-
-    pub fn is_emptied(&self) -> bool {
-        self.emptied.is_some()
-    }
-
     pub fn is_unprepared(&self) -> bool {
         self.unprepared.is_some()
     }
 
-    /// What a step of this plan and group would rest on, and is not so.
-    pub fn lacking(&self, plan: Option<&str>, group: usize, step: &Step) -> Option<String> {
-        let mut lacking = self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref());
-        // Loads that trim are there to measure what they themselves do to the drive.
-        if let Some((why, emptied_by)) = &self.emptied
-            && !(step.trims() && *emptied_by == group)
-        {
-            lacking = lacking.or(Some(why));
-        }
-        lacking.map(Into::into)
+    /// What a step of this plan would rest on, and is not so.
+    pub fn lacking(&self, plan: Option<&str>) -> Option<String> {
+        let lacking = self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref());
+        lacking.or(self.emptied.as_deref()).map(Into::into)
     }
 }

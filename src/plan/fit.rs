@@ -211,7 +211,8 @@ impl StepGroup {
                 && pairs.all(|(own, other)| covers(own, other))
         };
         matches!(later.flow, Repetition::Once)
-            && later.steps.iter().all(|other| self.steps.iter().any(|own| stands_for(own, other)))
+            && self.steps.len() == later.steps.len()
+            && self.steps.iter().zip(&later.steps).all(|(own, other)| stands_for(own, other))
     }
 
     fn measures_same_as(&self, earlier: &Self) -> bool {

@@ -29,6 +29,7 @@ mod source;
 mod step;
 mod toml;
 pub mod twins;
+mod work_left;
 
 pub use cursor::{CursorCall, FinishedStep, PlanCursor, Sequel};
 pub use definition::{Plan, STEP_LIMIT};

@@ -38,7 +38,6 @@ pub struct Verifier {
     unchecked_bytes: u64,
     /// Written before a gap in the run, and not found after it.
     doubtful_bytes: u64,
-
     unstated: OwedFinding,
     has_stated: bool,
 }
@@ -52,7 +51,6 @@ fn has_covered_region(stream: &Stream, workers: &[&JobProgress], geometry: &Geom
     let is_of_one_kind = !(stream.reads() && stream.writes());
     let Ok(region) = stream.region(geometry) else { return false };
     let done = || workers.iter().map(|worker| worker.done_bytes);
-
     let has_done_amount = stream.counts_passes()
         && stream.amount_bytes(geometry).is_some_and(|bytes| done().sum::<u64>() >= bytes.0);
     let parts = if stream.partitioned() { workers.len().max(1) as u64 } else { 1 };

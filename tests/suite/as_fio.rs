@@ -122,7 +122,7 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
         let mean = seconds.iter().sum::<f64>() / 5.0;
         let furthest = seconds.iter().map(|iops| (iops - mean).abs()).fold(0.0, f64::max);
         assert!((number(&state["max_deviation"]) - furthest).abs() <= 1.0, "{state}");
-        assert_near(mean, number(&state["data"]["iops_mean"]), 0.05);
+        assert!((mean - number(&state["data"]["iops_mean"])).abs() <= 1.0, "{state}");
         assert_eq!(state["attained"], attained, "{state}");
     }
     let beside = "--name=b --filename=sim:ssd --size=64m --ioengine=io_uring --direct=1 --rw=randread --time_based --runtime=60";
@@ -134,6 +134,21 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
     );
     let jobs = jobs_of(&lab, &format!("{job} --ss=iops:5% {beside} --ss=iops:5% --ss_dur=5 --ss_ramp=9"));
     assert!(number(&jobs[1]["job_runtime"]) >= 14_000.0, "{}", jobs[1]);
+    let jobs = jobs_of(
+        &lab,
+        &format!("{job} --ss=iops:50% {beside} --ss=iops:50% --ss_dur=5 --ss_ramp=9 --startdelay=9"),
+    );
+    assert!(number(&jobs[1]["job_runtime"]) >= 13_900.0, "{}", jobs[1]);
+    let jobs =
+        jobs_of(&lab, &format!("--group_reporting {job} --ss=iops:5% {beside} --ss=iops:0.0001% --ss_dur=5"));
+    assert_eq!(jobs[0]["steadystate"]["attained"], 0);
+    let file = "--name=v --size=16m --direct=1 --verify=crc32c";
+    succeeds(&lab, &format!("{file} --rw=write --do_verify=0"));
+    let checked = linked(
+        &lab,
+        &format!("{file} --rw=read --rate_iops=200 --ss=iops:0.001% --ss_dur=1 --output-format=json"),
+    );
+    assert_eq!(checked.status == 0, checked.json()["jobs"][0]["read"]["total_ios"] == 4096);
     assert!(linked(&lab, &format!("{job} --ss=iops")).exits(1).err.contains("needs a limit"));
 }
 

@@ -1585,12 +1585,15 @@ fn a_shared_fill_of_a_part_does_not_stand_for_one_of_the_whole() {
     let little = "[[step]]\naction = 'fill'\nbytes = '1M'\nshared = 'filled'\n";
     let random = format!("{whole}pattern = 'random'\n");
     let slow = format!("{whole}rate = '50MB/s'\n");
+    let two_inner = format!("{whole}[[step.step]]\n[[step.step]]\n");
     let twice = format!("{whole}repeat = 2\n");
     let if_unwritten = "[[step]]\naction = 'fill'\nonly_if = 'unwritten'\n";
     for (plan, fills) in [
         ([part, whole], 2),
         ([little, whole], 2),
         ([whole, &random], 2),
+        ([whole, &two_inner], 3),
+        ([&two_inner, whole], 3),
         ([&slow, whole], 2),
         ([whole, &twice], 3),
         ([part, if_unwritten], 2),

@@ -216,11 +216,15 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
             "{place}: verifying needs one job to own every write here; add stonewall, or remove verify"
         ));
     }
-    let steady_rule = jobs.iter().filter_map(|job| job.steady_rule).reduce(|rule, other| SteadyRule {
+    let mut steady_rule = jobs.iter().filter_map(|job| job.steady_rule).reduce(|rule, other| SteadyRule {
         round: rule.round.max(other.round),
         min_duration: rule.min_duration.max(other.min_duration),
         ..rule
     });
+    if let Some(rule) = &mut steady_rule {
+        // A job's ramp and window count from its own start.
+        rule.min_duration += streams.iter().filter_map(|stream| stream.delay).max().unwrap_or_default();
+    }
     let ends_with_steady_job = jobs.iter().any(|job| job.exitall && job.steady_rule.is_some());
     if steady_rule.is_some()
         && !ends_with_steady_job

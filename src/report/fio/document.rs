@@ -1,8 +1,8 @@
 //! fio's JSON.
 
 use super::FioReport;
-use super::entry::{BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, Spread, SteadyState, percentile_ns};
-use super::steady::{SteadySecond, SteadyWindow};
+use super::entry::{BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, Spread, percentile_ns};
+use super::steady::SteadyWindow;
 use crate::plan::fio::SteadyFigure;
 use crate::record::EventKind;
 use crate::stats::{Classes, Histogram};
@@ -140,27 +140,23 @@ fn direction_json(direction: &Direction, entry: &FioEntry<'_>, has_bins: bool) -
     })
 }
 
-fn steady_json(steady: &SteadyState<'_>) -> Value {
-    let SteadyWindow { criterion, seconds, .. } = &steady.window;
-    let each = |figure: fn(&SteadySecond) -> f64| -> Vec<u64> {
-        seconds.iter().map(|second| figure(second).round() as u64).collect()
-    };
-    let mut data = json!({ "bw_mean": steady.bytes_per_s, "iops_mean": steady.iops });
+fn steady_json(steady: &SteadyWindow<'_>) -> Value {
+    let criterion = steady.criterion;
+    let mut data = json!({ "bw_mean": steady.mean(SteadyFigure::Bandwidth), "iops_mean": steady.mean(SteadyFigure::Iops) });
     if criterion.figure == SteadyFigure::Latency {
-        let latencies = each(SteadySecond::latency_ns);
-        data["lat_mean"] = (latencies.iter().sum::<u64>() / latencies.len().max(1) as u64).into();
-        data["lat_ns"] = latencies.into();
+        data["lat_mean"] = steady.mean(SteadyFigure::Latency).into();
+        data["lat_ns"] = steady.each(SteadyFigure::Latency).into();
     }
-    data["iops"] = each(|second| second.iops).into();
-    data["bw"] = each(|second| second.bytes_per_s).into();
-    let unit = steady.window.unit();
+    data["iops"] = steady.each(SteadyFigure::Iops).into();
+    data["bw"] = steady.each(SteadyFigure::Bandwidth).into();
+    let unit = steady.unit();
     json!({
         "ss": format!("{}:{:.6}{unit}", criterion.name, criterion.limit),
         "duration": criterion.window.as_secs() as u64,
         "attained": u8::from(steady.is_attained),
-        "criterion": format!("{:.6}{unit}", steady.window.measured),
-        "max_deviation": steady.window.deviation,
-        "slope": steady.window.slope,
+        "criterion": format!("{:.6}{unit}", steady.measured),
+        "max_deviation": steady.deviation,
+        "slope": steady.slope,
         "data": data,
     })
 }

@@ -9,7 +9,7 @@ use crate::stats::{Histogram, SendingStats, StreamStats};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use statrs::statistics::Statistics;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// A shorter part of a second would stretch the range of the samples.
 const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
@@ -110,14 +110,6 @@ struct Member<'a> {
     clones: &'a [CloneFigures],
 }
 
-pub struct SteadyState<'a> {
-    /// By iodyno's rule, and by the job's own criterion.
-    pub is_attained: bool,
-    pub window: SteadyWindow<'a>,
-    pub bytes_per_s: u64,
-    pub iops: u64,
-}
-
 pub struct FioEntry<'a> {
     /// The first of its jobs, whose options count.
     pub job: &'a ReportedJob,
@@ -128,7 +120,7 @@ pub struct FioEntry<'a> {
     pub tally: StreamStats,
     pub sending: SendingStats,
     pub thread_time: Nanos,
-    pub steady: Option<SteadyState<'a>>,
+    pub steady: Option<SteadyWindow<'a>>,
 }
 
 /// What the jobs that run at the same time share: their step, and their target if targets take turns.
@@ -174,36 +166,24 @@ fn samples_of(members: &[Member<'_>], operations: &[Operation]) -> (Vec<f64>, Ve
     sums.into_values().unzip()
 }
 
-fn steady_state<'a>(members: &[Member<'a>], in_turn: bool) -> Option<SteadyState<'a>> {
+/// It is attained by iodyno's rule, and by the criterion of each job too.
+fn steady_state<'a>(members: &[Member<'a>]) -> Option<SteadyWindow<'a>> {
     let criterion = members[0].job.steady_criterion.as_ref()?;
     let mut seconds = JobSeconds::default();
-    let mut is_attained = true;
-    let mut bandwidth = 0.0;
-    let mut iops = 0.0;
-    for Member { job, figures, tally, clones, .. } in members {
+    let mut is_steady = true;
+    for Member { figures, clones, .. } in members {
         let step = figures.steps.iter().rfind(|step| !step.is_read_back())?;
-        is_attained &= step.stop == Some(SegmentStop::Steady);
+        is_steady &= step.stop == Some(SegmentStop::Steady);
         for clone in *clones {
             seconds.add(clone, &step.segments);
         }
-        let share = tally.ios() as f64 / figures.tally.ios().max(1) as f64;
-        for (place, stream) in step.first.streams.iter().enumerate() {
-            if job.streams.contains(&stream.name) {
-                let totals = step.quoted().over_own_time(place);
-                bandwidth += totals.bytes_per_s() * share;
-                iops += totals.iops() * share;
-            }
-        }
     }
-    let turns: BTreeSet<Turn> = members.iter().map(|member| turn_of(member.job, in_turn)).collect();
-    let turns = turns.len() as f64;
-    let window = SteadyWindow::of(criterion, seconds);
-    Some(SteadyState {
-        is_attained: is_attained && window.is_met,
-        window,
-        bytes_per_s: (bandwidth / turns).round() as u64,
-        iops: (iops / turns).round() as u64,
-    })
+    let mut criteria = members.iter().flat_map(|member| &member.job.steady_criterion);
+    let is_attained =
+        is_steady && criteria.all(|criterion| SteadyWindow::of(criterion, &seconds).is_attained);
+    let mut window = SteadyWindow::of(criterion, &seconds);
+    window.is_attained = is_attained;
+    Some(window)
 }
 
 fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHistory) -> bool {
@@ -246,7 +226,7 @@ impl<'a> FioEntry<'a> {
             tally: StreamStats::default(),
             sending: SendingStats::default(),
             thread_time: Nanos::ZERO,
-            steady: steady_state(members, in_turn),
+            steady: steady_state(members),
         };
         for member in members {
             entry.threads += member.threads;

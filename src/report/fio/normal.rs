@@ -6,6 +6,7 @@ use super::entry::{
 };
 use crate::load::Operation;
 use crate::plan::fio::Reporting;
+use crate::plan::fio::SteadyFigure;
 use crate::stats::{Classes, Histogram};
 use crate::units::{Nanos, text};
 use std::collections::BTreeSet;
@@ -188,16 +189,16 @@ fn write_entry(out: &mut String, entry: &FioEntry<'_>, date: &str) -> Result {
     write_sending(out, entry)?;
     if let Some(steady) = &entry.steady {
         let attained = if steady.is_attained { "yes" } else { "no" };
-        let criterion = steady.window.criterion;
+        let criterion = steady.criterion;
         writeln!(
             out,
             "  steadystate  : attained={attained}, bw={}, iops={}, {} {}={:.3}{}",
-            both_ways(steady.bytes_per_s, "/s"),
-            steady.iops,
+            both_ways(steady.mean(SteadyFigure::Bandwidth), "/s"),
+            steady.mean(SteadyFigure::Iops),
             criterion.name.trim_end_matches("_slope"),
             if criterion.is_on_slope { "slope" } else { "mean dev" },
-            steady.window.measured,
-            steady.window.unit()
+            steady.measured,
+            steady.unit()
         )?;
     }
     Ok(())

@@ -12,22 +12,20 @@ const SHORTEST_SECOND: Nanos = Nanos::millis(500);
 
 /// Of all the clones together.
 #[derive(Clone, Copy, Default)]
-pub struct SteadySecond {
-    pub iops: f64,
-    pub bytes_per_s: f64,
+struct SteadySecond {
+    iops: f64,
+    bytes_per_s: f64,
     all: Sample,
 }
 
 impl SteadySecond {
-    pub fn latency_ns(&self) -> f64 {
-        (self.all.latency_sum_ns - self.all.submission_sum_ns) / self.all.ios.max(1) as f64
-    }
-
     fn figure(&self, figure: SteadyFigure) -> f64 {
         match figure {
             SteadyFigure::Iops => self.iops,
             SteadyFigure::Bandwidth => self.bytes_per_s,
-            SteadyFigure::Latency => self.latency_ns(),
+            SteadyFigure::Latency => {
+                (self.all.latency_sum_ns - self.all.submission_sum_ns) / self.all.ios.max(1) as f64
+            }
         }
     }
 }
@@ -52,23 +50,23 @@ impl JobSeconds {
 
 pub struct SteadyWindow<'a> {
     pub criterion: &'a SteadyCriterion,
-    pub seconds: Vec<SteadySecond>,
+    seconds: Vec<SteadySecond>,
     /// As in fio's, the one that the criterion is not on is zero. So are both, until the window is full.
     pub slope: f64,
     pub deviation: f64,
     /// In the unit of the limit.
     pub measured: f64,
-    pub is_met: bool,
+    pub is_attained: bool,
 }
 
 impl<'a> SteadyWindow<'a> {
-    pub fn of(criterion: &'a SteadyCriterion, all: JobSeconds) -> Self {
+    pub fn of(criterion: &'a SteadyCriterion, all: &JobSeconds) -> Self {
         let length = (criterion.window.as_secs() as usize).max(1);
         let earlier = all.0.len().saturating_sub(length);
-        let seconds: Vec<SteadySecond> = all.0.into_values().skip(earlier).collect();
+        let seconds: Vec<SteadySecond> = all.0.values().copied().skip(earlier).collect();
         let values: Vec<f64> = seconds.iter().map(|second| second.figure(criterion.figure)).collect();
         let mut window =
-            Self { criterion, seconds, slope: 0.0, deviation: 0.0, measured: 0.0, is_met: false };
+            Self { criterion, seconds, slope: 0.0, deviation: 0.0, measured: 0.0, is_attained: false };
         let mean = values.iter().mean();
         if values.len() < length || mean == 0.0 {
             return window;
@@ -83,8 +81,16 @@ impl<'a> SteadyWindow<'a> {
         if criterion.is_percent {
             window.measured *= 100.0 / mean;
         }
-        window.is_met = window.measured.abs() < criterion.limit;
+        window.is_attained = window.measured.abs() < criterion.limit;
         window
+    }
+
+    pub fn each(&self, figure: SteadyFigure) -> Vec<u64> {
+        self.seconds.iter().map(|second| second.figure(figure).round() as u64).collect()
+    }
+
+    pub fn mean(&self, figure: SteadyFigure) -> u64 {
+        self.each(figure).iter().sum::<u64>() / self.seconds.len().max(1) as u64
     }
 
     pub fn unit(&self) -> &'static str {
