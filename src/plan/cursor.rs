@@ -176,7 +176,7 @@ impl PlanCursor {
 
     /// Whether a step that was to prepare the drive did not, or what it did has been undone.
     pub fn is_unprepared(&self) -> bool {
-        self.departures.is_unprepared() || self.departures.emptied.is_some()
+        self.departures.is_unprepared() || self.departures.is_emptied()
     }
 
     pub fn has_missed_limit(&self) -> bool {
@@ -442,9 +442,8 @@ impl PlanCursor {
         if was_asked_for {
             self.take_state_of_drive(finished, result.as_ref());
         }
-        let mut lacking = self.departures.lacking(self.plan_name());
-        // A load that trims is there to measure that, so only the steps after it lack anything.
         self.follow_fullness(finished);
+        let mut lacking = self.departures.lacking(self.plan_name(), &finished.step);
         if self.cold_steps.remove(&finished.id) && finished.step.warmup.is_some() {
             lacking.get_or_insert("the host kept iodyno from running during its warm-up".into());
         }
@@ -486,9 +485,9 @@ impl PlanCursor {
     fn follow_fullness(&mut self, FinishedStep { step, purpose, .. }: &FinishedStep) {
         let empties = step.action == SegmentKind::Purge || step.trims();
         if *purpose != Purpose::Dialled && self.group().is_some_and(|group| group.is_fill_of_method) {
-            self.departures.emptied = None;
+            self.departures.refilled();
         } else if empties && self.plan.must_stay_full {
-            self.departures.emptied = Some(format!("\"{}\" undid the preconditioning", step.label()));
+            self.departures.empty_by(step);
         }
     }
 
@@ -499,7 +498,7 @@ impl PlanCursor {
         // Without its preconditioning, such a load must get past the cliff by itself.
         let prepares_itself =
             step.steady_rule().without_preconditioning().min_fills >= SteadyRule::default().min_fills;
-        let lacking = self.departures.lacking(self.plan_name()).filter(|_| !prepares_itself);
+        let lacking = self.departures.lacking(self.plan_name(), step).filter(|_| !prepares_itself);
         if *stop == SegmentStop::Skipped {
             self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
         }
@@ -624,7 +623,8 @@ impl PlanCursor {
                     SegmentStop::Skipped
                 };
                 let must_settle = run.group.steps.iter().any(|step| step.must_settle);
-                let lacking = self.departures.lacking(self.plan_name());
+                let lacking =
+                    run.group.steps.iter().find_map(|step| self.departures.lacking(self.plan_name(), step));
 
                 self.publish_settling(finding, must_settle.then_some(stop), &run.last_window(), lacking);
                 self.output.push(Record::Tracks(Vec::new()));

@@ -1,5 +1,7 @@
 //! The ways in which a run has left its plans' methods, and what its later steps lack for that.
 
+use super::Step;
+use crate::load::Stream;
 use crate::record::{Departure, Finding};
 
 #[derive(Default)]
@@ -8,7 +10,9 @@ pub struct Departures {
     /// Why the drive is not in the state that the steps so far were to leave it in.
     unprepared: Option<String>,
     /// What has taken data off the drive since its last fill.
-    pub emptied: Option<String>,
+    emptied: Option<String>,
+    /// The load that did so, if it was one alone.
+    emptied_by: Vec<Stream>,
 }
 
 impl Departures {
@@ -44,13 +48,29 @@ impl Departures {
         self.unprepared = None;
     }
 
+    pub fn empty_by(&mut self, step: &Step) {
+        let is_alone = self.emptied.is_none() || self.emptied_by == step.streams;
+        self.emptied_by = if is_alone { step.streams.clone() } else { Vec::new() };
+        self.emptied.get_or_insert(format!("\"{}\" undid the preconditioning", step.label()));
+    }
+
+    pub fn refilled(&mut self) {
+        self.emptied = None;
+    }
+
+    pub fn is_emptied(&self) -> bool {
+        self.emptied.is_some()
+    }
+
     pub fn is_unprepared(&self) -> bool {
         self.unprepared.is_some()
     }
 
     /// What a step of this plan would rest on, and is not so.
-    pub fn lacking(&self, plan: Option<&str>) -> Option<String> {
+    pub fn lacking(&self, plan: Option<&str>, step: &Step) -> Option<String> {
         let lacking = self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref());
-        lacking.or(self.emptied.as_deref()).map(Into::into)
+        // A load that trims is there to measure what it does itself.
+        let is_own_doing = step.trims() && self.emptied_by == step.streams;
+        lacking.or(self.emptied.as_deref().filter(|_| !is_own_doing)).map(Into::into)
     }
 }

@@ -30,7 +30,8 @@ fn has_done_amount(stream: &Stream, place: usize, segments: &[SegmentResult], ge
 
 pub fn has_left_work(finished: &FinishedStep, segments: &[SegmentResult], geometry: &Geometry) -> bool {
     let FinishedStep { step, purpose, stop, .. } = finished;
-    if stop.is_cut_short() || (step.is_capped_by_time && *stop == SegmentStop::Finished) {
+    let is_capped = step.is_capped_by_time && *stop == SegmentStop::Finished && !step.ends_with_first;
+    if stop.is_cut_short() || is_capped {
         return false;
     }
     // A load that is to settle needs no more of its amount once it has.

@@ -149,6 +149,16 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
         &format!("{file} --rw=read --rate_iops=200 --ss=iops:0.001% --ss_dur=1 --output-format=json"),
     );
     assert_eq!(checked.status == 0, checked.json()["jobs"][0]["read"]["total_ios"] == 4096);
+    let ended = linked(
+        &lab,
+        &format!("{file} --rw=read --rate_iops=200 --name=x --filename=v.0.0 --size=4k --exitall --direct=1"),
+    );
+    assert!(ended.exits(1).err.contains("cut short"));
+    let jobs = jobs_of(
+        &lab,
+        &format!("{job} --ss=iops:50% --runtime=6 --ss_ramp=9 {beside} --ss=iops:50% --ss_dur=5"),
+    );
+    assert_eq!([0, 1].map(|job| number(&jobs[job]["steadystate"]["attained"])), [0.0, 1.0]);
     assert!(linked(&lab, &format!("{job} --ss=iops")).exits(1).err.contains("needs a limit"));
 }
 

@@ -1665,6 +1665,11 @@ fn a_step_settles_only_after_the_preconditioning_that_was_asked_for() {
     assert_eq!(verdict(&run(&format!("{refill}\nonly_if = 'unwritten'"))), "not_judged");
     assert_eq!(verdict(&run(&refill)), "pass");
     let trims = "[[step]]\nread = 0\ntrim = 1\nios = 999\nrequire = 'iops>=1'";
+    lab.write("plan.toml", format!("{trims}\nruns = 2"));
+    assert_eq!(
+        verdict(&lab.run("sim:ssd --size 64M --plan plan.toml --precondition fast --round 200ms")),
+        "pass"
+    );
     for empties in [purge, "[[step]]\ntrim = 100\nbs = '1M'\npasses = 1"] {
         lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{empties}\n{trims}"));
         let ran =

@@ -95,6 +95,7 @@ pub struct SteadyCriterion {
     /// In IOPS, bytes a second or nanoseconds, unless it is a percentage of the mean.
     pub limit: f64,
     pub is_percent: bool,
+    pub ramp: Nanos,
     pub window: Nanos,
 }
 
@@ -102,6 +103,7 @@ pub struct SteadyCriterion {
 pub fn steady_criterion(values: &FioValues<'_>) -> Option<SteadyCriterion> {
     // Without a duration, fio does not look for it either.
     let window = values.time("steadystate_duration", Nanos::SECOND)?;
+    let ramp = values.time("steadystate_ramp_time", Nanos::SECOND).unwrap_or_default();
     values.read("steadystate", |typed| {
         let (name, limit) = typed.split_once(':').context("it needs a limit, as in iops:2%")?;
         let name = text::word(name);
@@ -118,12 +120,12 @@ pub fn steady_criterion(values: &FioValues<'_>) -> Option<SteadyCriterion> {
             }
         };
         let is_on_slope = name.ends_with("_slope");
-        Ok(SteadyCriterion { name, figure, is_on_slope, limit, is_percent: percent.is_some(), window })
+        Ok(SteadyCriterion { name, figure, is_on_slope, limit, is_percent: percent.is_some(), ramp, window })
     })
 }
 
-pub fn steady_rule(values: &FioValues<'_>, window: Nanos, usual: SteadyRule) -> SteadyRule {
-    let ramp = values.time("steadystate_ramp_time", Nanos::SECOND).unwrap_or_default();
+pub fn steady_rule(values: &FioValues<'_>, criterion: &SteadyCriterion, usual: SteadyRule) -> SteadyRule {
+    let SteadyCriterion { ramp, window, .. } = *criterion;
     let round = window.scaled(1.0 / WINDOW as f64).max(SHORTEST_ROUND);
     values.note(
         "steadystate",

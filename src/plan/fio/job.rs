@@ -125,7 +125,7 @@ impl FioJob {
             ramp: values.time("ramp_time", Nanos::SECOND),
             steady_rule: steady_criterion
                 .as_ref()
-                .map(|criterion| goals::steady_rule(&values, criterion.window, inputs.rule)),
+                .map(|criterion| goals::steady_rule(&values, criterion, inputs.rule)),
             steady_criterion,
             ending,
             limits,

@@ -4,7 +4,7 @@ use super::figures::{CloneFigures, JobFigures, Runtimes};
 use super::steady::{JobSeconds, SteadyWindow};
 use crate::load::Operation;
 use crate::plan::fio::{Directions, ReportedJob, Reporting};
-use crate::record::{Departure, Finding, Found, SegmentStop, Verdict};
+use crate::record::{Departure, Finding, Found, SegmentStop, TICK, Verdict};
 use crate::stats::{Histogram, SendingStats, StreamStats};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
@@ -171,9 +171,12 @@ fn steady_state<'a>(members: &[Member<'a>]) -> Option<SteadyWindow<'a>> {
     let criterion = members[0].job.steady_criterion.as_ref()?;
     let mut seconds = JobSeconds::default();
     let mut is_steady = true;
-    for Member { figures, clones, .. } in members {
+    for Member { job, figures, clones, runtimes, .. } in members {
         let step = figures.steps.iter().rfind(|step| !step.is_read_back())?;
-        is_steady &= step.stop == Some(SegmentStop::Steady);
+        // The step may have settled only after this job had ended.
+        let has_run_long_enough =
+            job.steady_criterion.iter().all(|own| runtimes.span + TICK >= own.ramp + own.window);
+        is_steady &= step.stop == Some(SegmentStop::Steady) && has_run_long_enough;
         for clone in *clones {
             seconds.add(clone, &step.segments);
         }
