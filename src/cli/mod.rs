@@ -84,6 +84,10 @@ fn explain(error: &anyhow::Error) -> u8 {
         }
         None => say_wrapped(&format!("iodyno: {error:#}")),
     }
+    // In a rescue system's bare root, this is what is behind almost any error.
+    if !std::path::Path::new("/proc/self").exists() {
+        say("iodyno needs /proc and /sys; mount them first");
+    }
     REFUSED
 }
 

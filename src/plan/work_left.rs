@@ -1,10 +1,10 @@
 //! Whether a step that prepares the drive, or checks its data, has ended with some of that work left.
 
-use super::FinishedStep;
 use super::findings::SegmentResult;
+use super::{FinishedStep, Step};
 use crate::load::{Geometry, Operation, Stream, WorkAmount};
-use crate::record::{Purpose, SegmentKind, SegmentStop};
-use crate::units::Bytes;
+use crate::record::{Purpose, SegmentKind, SegmentStop, TICK};
+use crate::units::{Bytes, Nanos};
 
 fn has_done_amount(stream: &Stream, place: usize, segments: &[SegmentResult], geometry: &Geometry) -> bool {
     let Some(Bytes(asked_bytes)) = stream.amount_bytes(geometry) else { return true };
@@ -28,10 +28,21 @@ fn has_done_amount(stream: &Stream, place: usize, segments: &[SegmentResult], ge
     }
 }
 
+fn own_time(step: &Step, stream: &Stream) -> Option<Nanos> {
+    stream.duration.or(step.duration.map(|time| time - stream.delay.unwrap_or_default()))
+}
+
+fn time_run(place: usize, segments: &[SegmentResult]) -> Nanos {
+    let mut time = Nanos::ZERO;
+    for segment in segments {
+        time += segment.figures.totals.over_own_time(place).span;
+    }
+    time
+}
+
 pub fn has_left_work(finished: &FinishedStep, segments: &[SegmentResult], geometry: &Geometry) -> bool {
     let FinishedStep { step, purpose, stop, .. } = finished;
-    let is_capped = step.is_capped_by_time && *stop == SegmentStop::Finished && !step.ends_with_first;
-    if stop.is_cut_short() || is_capped {
+    if stop.is_cut_short() {
         return false;
     }
     // A load that is to settle needs no more of its amount once it has.
@@ -44,10 +55,17 @@ pub fn has_left_work(finished: &FinishedStep, segments: &[SegmentResult], geomet
     for (place, stream) in step.streams.iter().enumerate() {
         let only_checks = stream.verify && !stream.changes_target();
         let may_have_ended_early = has_other_end || stream.duration.is_some();
-        if (prepares || only_checks)
-            && may_have_ended_early
-            && !has_done_amount(stream, place, segments, geometry)
-        {
+        if !(prepares || only_checks) || !may_have_ended_early {
+            continue;
+        }
+        let cap = own_time(step, stream).filter(|_| step.is_capped_by_time);
+        let has_reached_cap = cap.is_some_and(|cap| time_run(place, segments) + TICK >= cap);
+        let is_whole = match stream.amount {
+            Some(_) => has_reached_cap || has_done_amount(stream, place, segments, geometry),
+            // Steady state is an end that it asked for, which another job's end is not.
+            None => has_reached_cap || cap.is_none() || *stop != SegmentStop::Finished,
+        };
+        if !is_whole {
             return true;
         }
     }

@@ -75,16 +75,18 @@ pub fn passthrough(lab: &Lab) {
     let ours = |engine: &str| {
         iodyno(lab, &format!("/dev/nvme0n1 --qd 32 --engine {engine} --telemetry-interval off"))
     };
-    let peer = |more: &str| fio(lab, &format!("--rw=randread --iodepth=32 {TUNED} {more}"));
+    // fio knows an engine's options only once it has been named.
+    let peer =
+        |engine: &str, more: &str| fio(lab, &format!("{engine} --rw=randread --iodepth=32 {TUNED} {more}"));
     let commands = "--filename=/dev/ng0n1 --ioengine=io_uring_cmd --cmd_type=nvme";
     // The batch that iodyno settles on there, which keeps the queue full.
     let in_twos = "--iodepth_batch_submit=2";
     let contenders: [Contender<'_>; 5] = [
         ("--engine nvme", &|| ours("nvme")),
         ("--engine uring", &|| ours("uring")),
-        ("fio io_uring_cmd", &|| peer(commands)),
-        ("the same, in twos", &|| peer(&format!("{commands} {in_twos}"))),
-        ("fio io_uring", &|| peer("--filename=/dev/nvme0n1 --ioengine=io_uring --direct=1")),
+        ("fio io_uring_cmd", &|| peer(commands, "")),
+        ("the same, in twos", &|| peer(commands, in_twos)),
+        ("fio io_uring", &|| peer("--filename=/dev/nvme0n1 --ioengine=io_uring --direct=1", "")),
     ];
     contest("EMULATED: 4 KiB random reads, QD 32", &contenders);
 }

@@ -154,6 +154,18 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
         &format!("{file} --rw=read --rate_iops=200 --name=x --filename=v.0.0 --size=4k --exitall --direct=1"),
     );
     assert!(ended.exits(1).err.contains("cut short"));
+    let timed = format!("{file} --rw=read --rate_iops=200");
+    let ended = linked(
+        &lab,
+        &format!(
+            "{timed} --time_based --runtime=60 --name=x --filename=v.0.0 --size=4k --exitall --direct=1"
+        ),
+    );
+    assert!(ended.exits(1).err.contains("cut short"));
+    succeeds(&lab, &format!("{timed} --runtime=1 --exitall"));
+    assert!(
+        linked(&lab, &format!("{job} --numjobs=2 --rate_iops_min=9")).exits(1).err.contains("a job for each")
+    );
     let jobs = jobs_of(
         &lab,
         &format!("{job} --ss=iops:50% --runtime=6 --ss_ramp=9 {beside} --ss=iops:50% --ss_dur=5"),

@@ -23,8 +23,10 @@ pub fn limits(values: &FioValues<'_>, base: &Stream) -> Vec<Limits> {
         let io_kind = Some(IoKind::Data(operation));
         for (key, metric) in [("rate_min", Metric::Bandwidth), ("rate_iops_min", Metric::Iops)] {
             if let Some(each) = values.numbers(key)[operation] {
-                let limit = each as f64 * f64::from(base.threads);
-                rates.list.push(Limit { io_kind, ..Limit::on(metric, Side::AtLeast, limit) });
+                if base.threads > 1 && each > 0 {
+                    values.refuse(key, "clones are judged together here, so a fast one would hide a slow one; write a job for each");
+                }
+                rates.list.push(Limit { io_kind, ..Limit::on(metric, Side::AtLeast, each as f64) });
                 values.note(key, "a job that falls under it runs to its end here, and then fails");
             }
         }
