@@ -63,7 +63,9 @@ pub fn has_left_work(finished: &FinishedStep, segments: &[SegmentResult], geomet
         let is_whole = match stream.amount {
             Some(_) => has_reached_cap || has_done_amount(stream, place, segments, geometry),
             // Steady state is an end that it asked for, which another job's end is not.
-            None => has_reached_cap || cap.is_none() || *stop != SegmentStop::Finished,
+            None => {
+                has_reached_cap || cap.is_none() || (*stop != SegmentStop::Finished && !step.ends_with_first)
+            }
         };
         if !is_whole {
             return true;

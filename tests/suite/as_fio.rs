@@ -162,6 +162,11 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
         ),
     );
     assert!(ended.exits(1).err.contains("cut short"));
+    let steady = "--name=x --filename=v.0.0 --direct=1 --rate_iops=200 --time_based --runtime=20 --ss=iops:50% --ss_dur=2";
+    let ended = linked(&lab, &format!("{timed} --time_based --runtime=60 {steady} --exitall"));
+    assert!(ended.exits(1).err.contains("cut short"));
+    let mix = "--rw=randrw --bs=4k,8m --blockalign=4k,8m --rate_iops=20,20 --latency_target=10ms";
+    assert!(linked(&lab, &format!("{job} {mix}")).exits(1).err.contains("only one can be held"));
     succeeds(&lab, &format!("{timed} --runtime=1 --exitall"));
     assert!(
         linked(&lab, &format!("{job} --numjobs=2 --rate_iops_min=9")).exits(1).err.contains("a job for each")

@@ -40,8 +40,11 @@ pub fn limits(values: &FioValues<'_>, base: &Stream) -> Vec<Limits> {
     [rates, latencies].into_iter().filter(|limits| !limits.list.is_empty()).collect()
 }
 
-pub fn set_latency_target(values: &FioValues<'_>, stream: &mut Stream) {
+pub fn set_latency_target(values: &FioValues<'_>, streams: &mut [Stream]) {
     let Some(limit) = values.time("latency_target", Nanos::micros(1)) else { return };
+    let [stream] = streams else {
+        return values.refuse("latency_target", "this mix runs as several streams, and only one can be held; give its reads and writes like settings");
+    };
     let asked = values.read("latency_percentile", |typed| parse_number(typed.trim_end_matches('%')));
     let hold = Hold::at_least(asked.unwrap_or(100.0), limit);
     values.note(

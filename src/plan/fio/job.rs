@@ -90,7 +90,7 @@ impl FioJob {
         });
         let is_repeatable = base.verify && values.switch("randrepeat").unwrap_or(true);
         let seed = values.read("randseed", |typed| values.number("randseed", typed));
-        goals::set_latency_target(&values, &mut streams[0]);
+        goals::set_latency_target(&values, &mut streams);
         goals::set_fast_fill(&values, &mut streams[0]);
         let invalidates = base.buffered && values.switch("invalidate").unwrap_or(true);
         let drops_cache = invalidates && base.reads();
