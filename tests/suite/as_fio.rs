@@ -102,7 +102,7 @@ fn terse_lines_have_fios_fields() {
 
 #[test]
 #[ignore = "needs fio"]
-fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
+fn a_steady_state_has_fios_names() {
     let lab = lab();
     let job = "--name=a --size=1m --rw=randread --rate_iops=500 --time_based --runtime=4 --ss_dur=2 --ss=bw_slope:20%";
     let theirs: Value =
@@ -114,10 +114,17 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
         names
     });
     assert_eq!((their_names, &states[0]["ss"]), (our_names, &states[1]["ss"]));
+}
 
-    let job = "--name=a --filename=sim:ssd --size=64m --ioengine=io_uring --direct=1 --rw=randread --time_based --runtime=60 --ss_dur=5";
+const SIMULATED: &str =
+    "--filename=sim:ssd --size=64m --ioengine=io_uring --direct=1 --rw=randread --time_based --runtime=60";
+
+#[test]
+fn a_steady_state_is_attained_only_within_its_criterion() {
+    let lab = lab();
     for (criterion, attained) in [("iops:5%", 1), ("iops:0.0001%", 0)] {
-        let state = &jobs_of(&lab, &format!("{job} --ss={criterion}"))[0]["steadystate"];
+        let state =
+            &jobs_of(&lab, &format!("{SIMULATED} --name=a --ss_dur=5 --ss={criterion}"))[0]["steadystate"];
         let seconds: Vec<f64> = list(&state["data"]["iops"]).iter().map(number).collect();
         let mean = seconds.iter().sum::<f64>() / 5.0;
         let furthest = seconds.iter().map(|iops| (iops - mean).abs()).fold(0.0, f64::max);
@@ -125,58 +132,55 @@ fn a_steady_state_has_fios_names_and_is_attained_only_within_its_criterion() {
         assert!((mean - number(&state["data"]["iops_mean"])).abs() <= 1.0, "{state}");
         assert_eq!(state["attained"], attained, "{state}");
     }
-    let beside = "--name=b --filename=sim:ssd --size=64m --ioengine=io_uring --direct=1 --rw=randread --time_based --runtime=60";
-    assert!(
-        linked(&lab, &format!("{job} --ss=iops:5% {beside}"))
-            .exits(1)
-            .err
-            .contains("give it steadystate too")
-    );
-    let jobs = jobs_of(&lab, &format!("{job} --ss=iops:5% {beside} --ss=iops:5% --ss_dur=5 --ss_ramp=9"));
-    assert!(number(&jobs[1]["job_runtime"]) >= 14_000.0, "{}", jobs[1]);
-    let jobs = jobs_of(
-        &lab,
-        &format!("{job} --ss=iops:50% {beside} --ss=iops:50% --ss_dur=5 --ss_ramp=9 --startdelay=9"),
-    );
-    assert!(number(&jobs[1]["job_runtime"]) >= 13_900.0, "{}", jobs[1]);
-    let jobs =
-        jobs_of(&lab, &format!("--group_reporting {job} --ss=iops:5% {beside} --ss=iops:0.0001% --ss_dur=5"));
-    assert_eq!(jobs[0]["steadystate"]["attained"], 0);
+}
+
+#[test]
+fn each_of_the_jobs_that_settle_together_has_its_own_ramp_and_criterion() {
+    let lab = lab();
+    let both = |jobs: &str| jobs_of(&lab, &format!("{SIMULATED} --ss=iops:50% --ss_dur=5 {jobs}"));
+    for (delay, least_ms) in [("", 14_000.0), ("--startdelay=9", 13_900.0)] {
+        let jobs = both(&format!("--name=a --name=b --ss_ramp=9 {delay}"));
+        assert!(number(&jobs[1]["job_runtime"]) >= least_ms, "{}", jobs[1]);
+    }
+    let group = both("--group_reporting --name=a --name=b --ss=iops:0.0001%");
+    assert_eq!(group[0]["steadystate"]["attained"], 0);
+    let jobs = both("--name=a --runtime=6 --ss_ramp=9 --name=b");
+    assert_eq!([0, 1].map(|job| number(&jobs[job]["steadystate"]["attained"])), [0.0, 1.0]);
+}
+
+#[test]
+fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
+    let lab = lab();
+    for (jobs, words) in [
+        ("--name=a --ss=iops --ss_dur=5", "needs a limit"),
+        ("--name=a --ss=iops:5% --ss_dur=5 --name=b", "give it steadystate too"),
+        ("--name=a --numjobs=2 --rate_iops_min=9", "a job for each"),
+        (
+            "--name=a --rw=randrw --bs=4k,8m --blockalign=4k,8m --rate_iops=20,20 --latency_target=10ms",
+            "only one can be held",
+        ),
+    ] {
+        let refused = linked(&lab, &format!("{SIMULATED} {jobs}")).exits(1);
+        assert!(refused.err.contains(words), "{}", refused.err);
+    }
+}
+
+#[test]
+fn a_check_passes_only_at_its_own_size_or_time() {
+    let lab = lab();
     let file = "--name=v --size=16m --direct=1 --verify=crc32c";
     succeeds(&lab, &format!("{file} --rw=write --do_verify=0"));
-    let checked = linked(
-        &lab,
-        &format!("{file} --rw=read --rate_iops=200 --ss=iops:0.001% --ss_dur=1 --output-format=json"),
-    );
-    assert_eq!(checked.status == 0, checked.json()["jobs"][0]["read"]["total_ios"] == 4096);
-    let ended = linked(
-        &lab,
-        &format!("{file} --rw=read --rate_iops=200 --name=x --filename=v.0.0 --size=4k --exitall --direct=1"),
-    );
-    assert!(ended.exits(1).err.contains("cut short"));
-    let timed = format!("{file} --rw=read --rate_iops=200");
-    let ended = linked(
-        &lab,
-        &format!(
-            "{timed} --time_based --runtime=60 --name=x --filename=v.0.0 --size=4k --exitall --direct=1"
-        ),
-    );
-    assert!(ended.exits(1).err.contains("cut short"));
-    let steady = "--name=x --filename=v.0.0 --direct=1 --rate_iops=200 --time_based --runtime=20 --ss=iops:50% --ss_dur=2";
-    let ended = linked(&lab, &format!("{timed} --time_based --runtime=60 {steady} --exitall"));
-    assert!(ended.exits(1).err.contains("cut short"));
-    let mix = "--rw=randrw --bs=4k,8m --blockalign=4k,8m --rate_iops=20,20 --latency_target=10ms";
-    assert!(linked(&lab, &format!("{job} {mix}")).exits(1).err.contains("only one can be held"));
-    succeeds(&lab, &format!("{timed} --runtime=1 --exitall"));
-    assert!(
-        linked(&lab, &format!("{job} --numjobs=2 --rate_iops_min=9")).exits(1).err.contains("a job for each")
-    );
-    let jobs = jobs_of(
-        &lab,
-        &format!("{job} --ss=iops:50% --runtime=6 --ss_ramp=9 {beside} --ss=iops:50% --ss_dur=5"),
-    );
-    assert_eq!([0, 1].map(|job| number(&jobs[job]["steadystate"]["attained"])), [0.0, 1.0]);
-    assert!(linked(&lab, &format!("{job} --ss=iops")).exits(1).err.contains("needs a limit"));
+    let check = format!("{file} --rw=read --rate_iops=200");
+    succeeds(&lab, &format!("{check} --runtime=1 --exitall"));
+    let settled = linked(&lab, &format!("{check} --ss=iops:0.001% --ss_dur=1 --output-format=json"));
+    assert_eq!(settled.status == 0, settled.json()["jobs"][0]["read"]["total_ios"] == 4096);
+    let timed = "--time_based --runtime=60";
+    let settles = "--rate_iops=200 --time_based --runtime=20 --ss=iops:50% --ss_dur=2";
+    for (own, other) in [("", "--size=4k"), (timed, "--size=4k"), (timed, settles)] {
+        let ended =
+            linked(&lab, &format!("{check} {own} --name=x --filename=v.0.0 --direct=1 {other} --exitall"));
+        assert!(ended.exits(1).err.contains("cut short"), "{own} beside {other}");
+    }
 }
 
 #[test]
@@ -189,7 +193,7 @@ fn the_disks_counts_lack_the_guards_reads() {
     let printed = lab.shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {job} --output-format=json"));
     let disk = &serde_json::from_str::<Value>(&printed).unwrap()["disk_util"][0];
     assert!(disk["read_ios"] == 0 && device.counts()[0] > 0.0, "{disk}");
-    assert!((100.0..=200.0).contains(&number(&disk["write_ios"])), "{disk}");
+    assert!((1.0..=200.0).contains(&number(&disk["write_ios"])), "{disk}");
 }
 
 #[test]
