@@ -451,6 +451,9 @@ impl PlanCursor {
         if result.is_none() {
             self.peaks.add_unmeasured(&finished.step);
         }
+        if was_asked_for && let Some(finding) = settling::untried_hold(&finished.step, result.as_ref()) {
+            self.publish(finding);
+        }
         if let Some(result) = &result {
             self.peaks.add(result, lacking.as_deref());
             let was_dialled_away =

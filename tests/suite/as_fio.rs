@@ -154,6 +154,10 @@ fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
     for (jobs, words) in [
         ("--name=a --ss=iops --ss_dur=5", "needs a limit"),
         ("--name=a --ss=iops:5% --ss_dur=5 --name=b", "give it steadystate too"),
+        (
+            "--name=a --rw=randwrite --verify=crc32c --verify_backlog=4 --rate_iops_min=9",
+            "limit only the writes",
+        ),
         ("--name=a --numjobs=2 --rate_iops_min=9", "a job for each"),
         (
             "--name=a --rw=randrw --bs=4k,8m --blockalign=4k,8m --rate_iops=20,20 --latency_target=10ms",
@@ -163,6 +167,12 @@ fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
         let refused = linked(&lab, &format!("{SIMULATED} {jobs}")).exits(1);
         assert!(refused.err.contains(words), "{}", refused.err);
     }
+}
+
+#[test]
+fn a_latency_target_that_was_never_tried_is_no_pass() {
+    let jobs = "--name=a --latency_target=1us --startdelay=5 --name=b --runtime=1 --exitall";
+    assert!(linked(&lab(), &format!("{SIMULATED} {jobs}")).exits(1).err.contains("did no I/O"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::StepResult;
 use crate::load::{self, Geometry, Hold, Metric, Stream};
+use crate::plan::Step;
 use crate::record::{Evidence, Finding, Found, HoldState, SegmentStop, Table, TrackedMetric};
 use crate::stats::Histogram;
 use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, WINDOW};
@@ -140,4 +141,13 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
     let mut evidence = Evidence::default();
     evidence.fail(finding.message.clone());
     Some(finding.judged(&evidence))
+}
+
+/// For a hold that must be met, and whose stream never began.
+pub fn untried_hold(step: &Step, result: Option<&StepResult>) -> Option<Finding> {
+    let place = step.streams.iter().position(|stream| step.must_hold && stream.hold.is_some())?;
+    let ios = result.map_or(0, |result| result.figures.totals.streams[place].ios());
+    let name = &step.streams[place].name;
+    (ios == 0)
+        .then(|| Finding::no_verdict(format!("\"{name}\" did no I/O, so there is no verdict on its latency")))
 }

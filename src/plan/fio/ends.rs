@@ -97,6 +97,12 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     if reads_back && goals::longest_latencies(values).read.is_some_and(|time| time > Nanos::ZERO) {
         values.refuse("max_latency", "the reads that verify cannot be held to it here; limit only the writes, as in max_latency=0,10ms");
     }
+    for key in ["rate_min", "rate_iops_min"] {
+        let has_read_limit = values.numbers(key).read.is_some_and(|least| least > 0);
+        if has_read_limit && verify_every.is_some() && !streams.iter().any(Stream::reads) {
+            values.refuse(key, format!("the reads that verify cannot be held to it here; limit only the writes, as in {key}=0,100"));
+        }
+    }
     if !is_timed && values.time("ramp_time", Nanos::SECOND).is_some() {
         values.note(
             "ramp_time",
