@@ -158,6 +158,8 @@ fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
             "--name=a --rw=randwrite --verify=crc32c --verify_backlog=4 --rate_iops_min=9",
             "limit only the writes",
         ),
+        ("--name=a --rw=write --verify=crc32c --time_based=0 --rate_iops_min=9,0", "limit only the writes"),
+        ("--name=a --rw=write --verify=crc32c --time_based=0 --latency_target=1ms", "add verify_backlog"),
         ("--name=a --numjobs=2 --rate_iops_min=9", "a job for each"),
         (
             "--name=a --rw=randrw --bs=4k,8m --blockalign=4k,8m --rate_iops=20,20 --latency_target=10ms",
@@ -172,7 +174,12 @@ fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
 #[test]
 fn a_latency_target_that_was_never_tried_is_no_pass() {
     let jobs = "--name=a --latency_target=1us --startdelay=5 --name=b --runtime=1 --exitall";
-    assert!(linked(&lab(), &format!("{SIMULATED} {jobs}")).exits(1).err.contains("did no I/O"));
+    assert!(linked(&lab(), &format!("{SIMULATED} {jobs}")).exits(1).err.contains("did no measured I/O"));
+    let lab = lab();
+    let jobs = "--size=1m --time_based --runtime=60 --name=a --rate_iops=10 --name=b --stonewall --latency_target=1us";
+    let child = lab.start(&format!("fio {jobs}"));
+    signal(child.id(), rustix::process::Signal::INT);
+    assert_eq!(verdict(&finish(child).json()), "not_judged");
 }
 
 #[test]

@@ -148,6 +148,7 @@ pub fn untried_hold(step: &Step, result: Option<&StepResult>) -> Option<Finding>
     let place = step.streams.iter().position(|stream| step.must_hold && stream.hold.is_some())?;
     let ios = result.map_or(0, |result| result.figures.totals.streams[place].ios());
     let name = &step.streams[place].name;
-    (ios == 0)
-        .then(|| Finding::no_verdict(format!("\"{name}\" did no I/O, so there is no verdict on its latency")))
+    (ios == 0).then(|| {
+        Finding::no_verdict(format!("\"{name}\" did no measured I/O, so there is no verdict on its latency"))
+    })
 }

@@ -97,9 +97,17 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
     if reads_back && goals::longest_latencies(values).read.is_some_and(|time| time > Nanos::ZERO) {
         values.refuse("max_latency", "the reads that verify cannot be held to it here; limit only the writes, as in max_latency=0,10ms");
     }
+    if reads_back && verify_every.is_none() && values.has("latency_target") {
+        values.refuse(
+            "latency_target",
+            "the reads that verify at the end cannot be held to it here; add verify_backlog, or do_verify=0",
+        );
+    }
     for key in ["rate_min", "rate_iops_min"] {
-        let has_read_limit = values.numbers(key).read.is_some_and(|least| least > 0);
-        if has_read_limit && verify_every.is_some() && !streams.iter().any(Stream::reads) {
+        let least = values.numbers(key);
+        // One value for all directions is not meant for a reading back at the end.
+        let is_meant_for_reads = verify_every.is_some() || (reads_back && least.read != least.write);
+        if least.read > Some(0) && is_meant_for_reads && !streams.iter().any(Stream::reads) {
             values.refuse(key, format!("the reads that verify cannot be held to it here; limit only the writes, as in {key}=0,100"));
         }
     }
