@@ -1570,8 +1570,7 @@ fn passes_that_their_duration_cuts_short_neither_fill_nor_check() {
                 "{fill}\n[[step]]\npattern = 'sequential'\nverify = true\npasses = 1\nduration = '{time}'"
             ),
         ] {
-            lab.write("plan.toml", &plan);
-            let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
+            let summary = lab.run_plan("sim:ssd --size 64M", &plan).json();
             assert_eq!(verdict(&summary), expected, "{plan}");
         }
     }
@@ -1641,8 +1640,7 @@ fn no_other_end_lets_a_part_of_a_fill_or_a_check_stand_for_the_whole() {
         ),
     ] {
         for (value, expected) in [(short, "not_judged"), (whole, "pass")] {
-            lab.write("plan.toml", plan.replace('X', value));
-            let summary = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --json").json();
+            let summary = lab.run_plan("sim:ssd --size 64M", &plan.replace('X', value)).json();
             assert_eq!(verdict(&summary), expected, "{value} in {plan}");
         }
     }

@@ -1,4 +1,4 @@
-//! What the kernel counted on the targets' disks during the jobs, which fio gives after its jobs.
+//! What the kernel counted on the targets' disks during the jobs, which fio gives after them.
 
 use crate::sys;
 use crate::timeline::Timeline;

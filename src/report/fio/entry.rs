@@ -1,6 +1,6 @@
 //! What fio reports as one: a clone, a job, or the jobs of a group. Each of its forms is written from these.
 
-use super::figures::{CloneFigures, JobFigures, Runtimes};
+use super::figures::{CloneFigures, JobFigures, Runtimes, SHORTEST_SAMPLE};
 use super::steady::{JobSeconds, SteadyWindow};
 use crate::load::Operation;
 use crate::plan::fio::{Directions, ReportedJob, Reporting};
@@ -11,8 +11,6 @@ use crate::units::Nanos;
 use statrs::statistics::Statistics;
 use std::collections::BTreeMap;
 
-/// A shorter part of a second would stretch the range of the samples.
-const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
 /// The upper ends of fio's classes of latency, in each of its three units.
 const CLASSES: [u64; 10] = [2, 4, 10, 20, 50, 100, 250, 500, 750, 1000];
 pub const DEPTH_CLASSES: [&str; 7] = ["1", "2", "4", "8", "16", "32", ">=64"];

@@ -9,6 +9,9 @@ use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use std::collections::BTreeMap;
 
+/// A shorter part of a second would stretch the range of the samples.
+pub const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
+
 /// What one operation did in some time.
 #[derive(Clone, Copy, Default)]
 pub struct Sample {

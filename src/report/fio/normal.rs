@@ -5,8 +5,7 @@ use super::entry::{
     BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, GroupDirection, Spread, percentile_ns,
 };
 use crate::load::Operation;
-use crate::plan::fio::Reporting;
-use crate::plan::fio::SteadyFigure;
+use crate::plan::fio::{Reporting, SteadyFigure};
 use crate::stats::{Classes, Histogram};
 use crate::units::{Nanos, text};
 use std::collections::BTreeSet;

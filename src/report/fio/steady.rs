@@ -1,14 +1,10 @@
 //! fio's criterion for steady state, worked out from the last seconds of a job.
 
-use super::figures::{CloneFigures, Sample};
+use super::figures::{CloneFigures, SHORTEST_SAMPLE, Sample};
 use crate::plan::fio::{SteadyCriterion, SteadyFigure};
 use crate::record::SegmentId;
-use crate::units::Nanos;
 use statrs::statistics::Statistics;
 use std::collections::BTreeMap;
-
-/// The seconds at a job's ends are parts, which are noisier than the rest.
-const SHORTEST_SECOND: Nanos = Nanos::millis(500);
 
 /// Of all the clones together.
 #[derive(Clone, Copy, Default)]
@@ -37,7 +33,7 @@ impl JobSeconds {
     pub fn add(&mut self, clone: &CloneFigures, segments: &[SegmentId]) {
         for ((number, segment), second) in &clone.seconds {
             for (_, sample) in second.operations.iter() {
-                if segments.contains(segment) && sample.span > SHORTEST_SECOND {
+                if segments.contains(segment) && sample.span > SHORTEST_SAMPLE {
                     let sum = self.0.entry(*number).or_default();
                     sum.iops += sample.iops();
                     sum.bytes_per_s += sample.kib_per_s() * 1024.0;
