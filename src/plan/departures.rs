@@ -69,8 +69,12 @@ impl Departures {
     /// What a step of this plan would rest on, and is not so.
     pub fn lacking(&self, plan: Option<&str>, step: &Step) -> Option<String> {
         let lacking = self.find(Departure::NotFresh, plan).or(self.unprepared.as_deref());
-        // A load that trims is there to measure what it does itself.
-        let is_own_doing = step.trims() && self.emptied_by == step.streams;
+        // A load that trims throughout is there to measure what it does itself.
+        let outlasts_trims = |stream: &Stream| {
+            stream.trims() && stream.comes_to_an_end() && step.streams.len() > 1 && !step.ends_with_first
+        };
+        let is_own_doing =
+            step.trims() && self.emptied_by == step.streams && !step.streams.iter().any(outlasts_trims);
         lacking.or(self.emptied.as_deref().filter(|_| !is_own_doing)).map(Into::into)
     }
 }

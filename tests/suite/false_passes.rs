@@ -1668,6 +1668,10 @@ fn a_step_settles_only_after_the_preconditioning_that_was_asked_for() {
         verdict(&lab.run("sim:ssd --size 64M --plan plan.toml --precondition fast --round 200ms")),
         "pass"
     );
+    let trims_first = "[[step]]\nduration = 2\nrequire = 'write.iops>=1'\n[[step.stream]]\ntrim = 100\nbs = '1M'\npasses = 1\n[[step.stream]]\nread = 0\ndelay = 1";
+    lab.write("plan.toml", trims_first);
+    let ran = lab.iodyno("run sim:ssd --size 64M --plan plan.toml --precondition fast --round 200ms --json");
+    assert_eq!(verdict(&ran.json()), "not_judged");
     for empties in [purge, "[[step]]\ntrim = 100\nbs = '1M'\npasses = 1"] {
         lab.write("plan.toml", format!("[[step]]\naction = 'fill'\n{empties}\n{trims}"));
         let ran =
