@@ -112,7 +112,7 @@ pub(super) fn verdicts_by_nature(steps: &[Step], flow: &Repetition) -> Vec<&'sta
     if steps.iter().any(|step| step.must_settle && (step.until_steady || has_rounds)) {
         kinds.push(STEADY);
     }
-    if steps.iter().any(|step| step.must_hold && step.streams.iter().any(|stream| stream.hold.is_some())) {
+    if steps.iter().any(|step| step.is_of_fio && step.streams.iter().any(|stream| stream.hold.is_some())) {
         kinds.push("hold");
     }
     if steps.iter().any(Step::checks_data) {

@@ -42,7 +42,7 @@ pub use group_run::NextStep;
 pub use inputs::PlanInputs;
 pub use precondition::Precondition;
 use search::{Search, SearchDial};
-pub use step::{FRESH_FILE, PASSING, Step, THREAD_TRIAL_TIME};
+pub use step::{FRESH_FILE, JobCriterion, PASSING, Step, THREAD_TRIAL_TIME};
 
 #[cfg(test)]
 mod tests;

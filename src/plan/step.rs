@@ -2,11 +2,12 @@
 
 use crate::load::{self, Replay, Stream};
 use crate::record::{SegmentKind, StepSelector};
-use crate::steady::{SteadyRule, WINDOW};
+use crate::steady::{SteadyCriterion, SteadyRule, WINDOW};
 use crate::target::WriteIntent;
 use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
@@ -22,11 +23,13 @@ pub struct Step {
     pub until_steady: bool,
     /// It fails if it gives up on that.
     pub must_settle: bool,
-    /// It ends and fails if no rate meets its hold, though it has no limits.
-    pub must_hold: bool,
-    /// As in fio, its time may end it before its work does.
+    /// It stands for fio's jobs. Its time may end it before its work does, and it ends and fails if no rate meets
+    /// its hold, though it has no limits.
+    #[serde(alias = "must_hold")]
+    pub is_of_fio: bool,
+    /// What it must meet besides its rule before it is steady. With any, it never gives up.
     #[serde(default)]
-    pub is_capped_by_time: bool,
+    pub criteria: Vec<JobCriterion>,
     /// A dialled load takes its place, and ends as it would have. Any other step waits for the dials to be handed back.
     pub follows_dials: bool,
     pub rule: SteadyRule,
@@ -48,6 +51,13 @@ pub struct Step {
     pub run: Option<u32>,
     /// A purge that leaves a file's blocks allocated, as a new log's are.
     pub is_fresh_file: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobCriterion {
+    /// The places of the job's streams in its step.
+    pub streams: Range<usize>,
+    pub criterion: SteadyCriterion,
 }
 
 /// A load that a dial passed through in less than this has no figures to speak of.

@@ -58,7 +58,7 @@ pub fn has_left_work(finished: &FinishedStep, segments: &[SegmentResult], geomet
         if !(prepares || only_checks) || !may_have_ended_early {
             continue;
         }
-        let cap = own_time(step, stream).filter(|_| step.is_capped_by_time);
+        let cap = own_time(step, stream).filter(|_| step.is_of_fio);
         let has_reached_cap = cap.is_some_and(|cap| time_run(place, segments) + TICK >= cap);
         let is_whole = match stream.amount {
             Some(_) => has_reached_cap || has_done_amount(stream, place, segments, geometry),

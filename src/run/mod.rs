@@ -19,6 +19,7 @@ mod cache_drop;
 mod checks;
 mod closing;
 mod conclusions;
+mod criteria;
 mod generator;
 mod hold;
 pub mod link;

@@ -1,5 +1,6 @@
 //! One segment's figures while it runs, and the rows of seconds and minutes that are cut from them.
 
+use super::criteria::CriterionWatch;
 use super::outbox::Outbox;
 use super::sensors::MeterCoverage;
 use super::sequencer::{SegmentDone, SegmentSpec};
@@ -93,6 +94,9 @@ pub struct SegmentStats {
     pub totals: Totals,
     pub periods: Vec<Periods>,
     pub steady: Option<SteadyTracker>,
+    criteria: Vec<CriterionWatch>,
+    /// When its latest second ended, it was steady and met those.
+    has_met_criteria: bool,
     /// Set where its end is not its workers' to say: it has none, or was replaced.
     pub ends_at: Option<Nanos>,
     pub host_stopped: Nanos,
@@ -126,6 +130,8 @@ impl SegmentStats {
             totals: Totals { streams, ..Totals::default() },
             periods: spec.periods.iter().map(|length| Periods::new(*length, step_time)).collect(),
             steady: is_judged.then(|| SteadyTracker::new(&segment, written_region)),
+            criteria: spec.step.criteria.iter().map(CriterionWatch::new).collect(),
+            has_met_criteria: false,
             ends_at: None,
             host_stopped: Nanos::ZERO,
             meter: MeterCoverage::new(start),
@@ -147,10 +153,13 @@ impl SegmentStats {
     /// Why it is to end before its time or its work is done, if it is.
     pub fn goal_reached(&self, step: &Step) -> Option<SegmentStop> {
         let most_overdue = self.workers.iter().map(|worker| worker.behind).max().unwrap_or_default();
+        let has_criteria = !self.criteria.is_empty();
         match self.steady.as_ref()?.judge.steadiness() {
-            Steadiness::Steady if step.until_steady => Some(SegmentStop::Steady),
+            Steadiness::Steady if step.until_steady && (!has_criteria || self.has_met_criteria) => {
+                Some(SegmentStop::Steady)
+            }
             Steadiness::OnlyFlat if step.until_steady => Some(SegmentStop::Finished),
-            Steadiness::GaveUp if step.until_steady => Some(SegmentStop::GaveUp),
+            Steadiness::GaveUp if step.until_steady && !has_criteria => Some(SegmentStop::GaveUp),
             _ if step.max_backlog.is_some_and(|limit| most_overdue >= limit) => Some(SegmentStop::Backlog),
             _ if step.ends_with_first && self.has_ended_stream() => Some(SegmentStop::Finished),
             _ => None,
@@ -435,6 +444,11 @@ impl SegmentStats {
         let row = self.row(self.written_until()..end, parts.values());
         if let Some(steady) = &mut self.steady {
             steady.second(&row, is_last, news);
+            for watch in &mut self.criteria {
+                watch.add_second(&row.totals);
+            }
+            self.has_met_criteria = steady.judge.steadiness() == Steadiness::Steady
+                && self.criteria.iter().all(CriterionWatch::lets_step_end);
         }
         self.totals.merge(&row.totals);
         self.minute.totals.merge(&row.totals);

@@ -813,7 +813,7 @@ impl TargetRun {
         }
         // Its work would take hours at the lowest rate.
         if let Some(running) = self.sequencer.running()
-            && running.step.must_hold
+            && running.step.is_of_fio
             && self.generator.has_unmet_hold(running.id)
         {
             self.handle(SequencerEvent::GoalReached(SegmentStop::Backlog));

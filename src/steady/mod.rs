@@ -2,8 +2,10 @@
 //!
 //! A [`trace`] holds a segment's work against time. Rounds are cut from it, and the [`judge`] holds them to the rule
 //! here and to a limit on [`drift`]. [`cliff`] watches the same seconds for a lasting fall, and [`swing`] for a cycle.
+//! An fio job must also meet its own [`criterion`].
 
 mod cliff;
+mod criterion;
 mod drift;
 mod judge;
 mod plateaus;
@@ -11,6 +13,7 @@ mod swing;
 mod trace;
 
 pub use cliff::{CliffDetector, WriteCliff};
+pub use criterion::{CriterionResult, SHORTEST_SAMPLE, SteadyCriterion, SteadyFigure};
 pub use drift::{Drift, RoundSums};
 pub use judge::{Round, Steadiness, SteadyJudge};
 pub use plateaus::{Plateau, SAME_LEVEL};

@@ -123,8 +123,9 @@ const SIMULATED: &str =
 fn a_steady_state_is_attained_only_within_its_criterion() {
     let lab = lab();
     for (criterion, attained) in [("iops:5%", 1), ("iops:0.0001%", 0)] {
-        let state =
-            &jobs_of(&lab, &format!("{SIMULATED} --name=a --ss_dur=5 --ss={criterion}"))[0]["steadystate"];
+        let job = &jobs_of(&lab, &format!("{SIMULATED} --name=a --ss_dur=5 --ss={criterion}"))[0];
+        let state = &job["steadystate"];
+        assert_eq!(number(&job["job_runtime"]) >= 60_000.0, attained == 0, "{job}");
         let seconds: Vec<f64> = list(&state["data"]["iops"]).iter().map(number).collect();
         let mean = seconds.iter().sum::<f64>() / 5.0;
         let furthest = seconds.iter().map(|iops| (iops - mean).abs()).fold(0.0, f64::max);
@@ -161,6 +162,7 @@ fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
         ("--name=a --rw=write --verify=crc32c --time_based=0 --rate_iops_min=9,0", "limit only the writes"),
         ("--name=a --rw=write --verify=crc32c --time_based=0 --latency_target=1ms", "add verify_backlog"),
         ("--name=a --numjobs=2 --rate_iops_min=9", "a job for each"),
+        ("--name=a --rw=randrw --blockalign=4k,8k --rate_iops=20,20 --thinktime=1ms", "think apart"),
         (
             "--name=a --rw=randrw --bs=4k,8m --blockalign=4k,8m --rate_iops=20,20 --latency_target=10ms",
             "only one can be held",
@@ -300,6 +302,17 @@ fn each_clone_has_a_file_with_fios_name_that_a_later_command_can_verify() {
     }
     succeeds(&lab, &format!("{job} --name=b --directory=d --stonewall --size=64k --unlink=1"));
     assert_eq!(lab.shell("ls d"), "a.0.0\na.1.0");
+}
+
+#[test]
+fn damage_that_only_the_ramp_reads_is_in_its_jobs_error() {
+    let lab = lab();
+    let job = "--name=a --filename=d/a --size=8m --direct=1 --verify=crc32c";
+    succeeds(&lab, &format!("{job} --rw=write --do_verify=0"));
+    lab.shell("printf spoiled | dd of=d/a bs=1 seek=600000 conv=notrunc,fsync status=none");
+    let reads = "--rw=read --rate_iops=100 --ramp_time=2 --time_based --runtime=500ms --output-format=json";
+    let ran = lab.try_shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {job} {reads}")).exits(1);
+    assert_eq!(ran.json()["jobs"][0]["error"], 84);
 }
 
 #[test]

@@ -135,7 +135,7 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
     }
     let found = Found::Hold { held_iops: result.figures.hold.held_iops() };
     let finding = Finding { stream: Some(name.clone()), ..Finding::new(found, message) };
-    if !(result.step.must_hold && (result.figures.has_unmet_hold() || was_never_met(result, stream, hold))) {
+    if !(result.step.is_of_fio && (result.figures.has_unmet_hold() || was_never_met(result, stream, hold))) {
         return Some(finding);
     }
     let mut evidence = Evidence::default();
@@ -145,10 +145,11 @@ pub fn hold(result: &StepResult) -> Option<Finding> {
 
 /// For a hold that must be met, and whose stream never began.
 pub fn untried_hold(step: &Step, result: Option<&StepResult>) -> Option<Finding> {
-    let place = step.streams.iter().position(|stream| step.must_hold && stream.hold.is_some())?;
+    let place = step.streams.iter().position(|stream| step.is_of_fio && stream.hold.is_some())?;
     let ios = result.map_or(0, |result| result.figures.totals.streams[place].ios());
     let name = &step.streams[place].name;
     (ios == 0).then(|| {
-        Finding::no_verdict(format!("\"{name}\" did no measured I/O, so there is no verdict on its latency"))
+        let message = format!("\"{name}\" did no measured I/O, so there is no verdict on its latency");
+        Finding { stream: Some(name.clone()), ..Finding::no_verdict(message) }
     })
 }

@@ -5,7 +5,7 @@ use crate::load::{
     Hold, IoKind, Limit, Metric, Operation, Pattern, PerOperation, Side, Stream, WorkAmount, parse_spare,
 };
 use crate::plan::findings::Limits;
-use crate::steady::{SHORTEST_ROUND, SteadyRule, WINDOW};
+use crate::steady::{SHORTEST_ROUND, SteadyCriterion, SteadyFigure, SteadyRule, WINDOW};
 use crate::units::{Nanos, parse_number, text};
 use anyhow::Context;
 
@@ -82,28 +82,6 @@ pub fn set_fast_fill(values: &FioValues<'_>, stream: &mut Stream) {
     );
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SteadyFigure {
-    Iops,
-    Bandwidth,
-    Latency,
-}
-
-/// fio's test for steady state, on a figure of each second.
-#[derive(Clone, Debug)]
-pub struct SteadyCriterion {
-    /// As in `iops_slope`.
-    pub name: String,
-    pub figure: SteadyFigure,
-    /// Otherwise it is on the greatest distance from the mean.
-    pub is_on_slope: bool,
-    /// In IOPS, bytes a second or nanoseconds, unless it is a percentage of the mean.
-    pub limit: f64,
-    pub is_percent: bool,
-    pub ramp: Nanos,
-    pub window: Nanos,
-}
-
 /// `None` for a job that does not end at steady state.
 pub fn steady_criterion(values: &FioValues<'_>) -> Option<SteadyCriterion> {
     // Without a duration, fio does not look for it either.
@@ -135,8 +113,8 @@ pub fn steady_rule(values: &FioValues<'_>, criterion: &SteadyCriterion, usual: S
     values.note(
         "steadystate",
         format!(
-            "iodyno's rule ends this job: {WINDOW} rounds of {round} that are flat, and for writes two fills \
-             and no drift, so it may end at another time than with fio"
+            "besides its criterion, this job waits for iodyno's rule: {WINDOW} rounds of {round} that are flat, and for \
+             writes two fills and no drift, so it may end later than with fio"
         ),
     );
     SteadyRule { round, min_duration: usual.min_duration.max(ramp + window), ..usual }

@@ -8,7 +8,7 @@ use crate::load::{Pattern, Stream};
 use crate::plan::PlanInputs;
 use crate::plan::findings::Limits;
 use crate::problems::Problems;
-use crate::steady::SteadyRule;
+use crate::steady::{SteadyCriterion, SteadyRule};
 use crate::trace::TraceShelf;
 use crate::units::{Nanos, text};
 
@@ -42,7 +42,7 @@ pub struct FioJob {
     pub ending: Ending,
     pub limits: Vec<Limits>,
     pub steady_rule: Option<SteadyRule>,
-    pub steady_criterion: Option<goals::SteadyCriterion>,
+    pub steady_criterion: Option<SteadyCriterion>,
     pub streams: Vec<Stream>,
     /// The group of the plan that runs it, if one does.
     pub block: Option<usize>,

@@ -24,7 +24,7 @@ mod together;
 mod value;
 
 pub use command::{CalledAs, FioCommand, FioForms, IdleDetail, is_fio_flag};
-pub use goals::{SteadyCriterion, SteadyFigure};
+
 pub use reporting::{Directions, LogKind, ReportedJob, Reporting};
 
 use super::source::PlanText;

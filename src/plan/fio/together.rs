@@ -4,7 +4,7 @@ use super::JobSource;
 use super::job::{ExitScope, FioJob};
 use crate::load::{Pattern, STREAM_LIMIT, Stream};
 use crate::plan::findings::FindingSpec;
-use crate::plan::{Plan, PlanInputs, Repetition, Step, StepGroup};
+use crate::plan::{JobCriterion, Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::problems::Problems;
 use crate::record::{SegmentKind, TICK};
 use crate::steady::SteadyRule;
@@ -179,6 +179,17 @@ fn limits_of(jobs: &[FioJob]) -> Vec<FindingSpec> {
     specs
 }
 
+fn criteria_of(jobs: &[FioJob]) -> Vec<JobCriterion> {
+    let mut criteria = Vec::new();
+    let mut first = 0;
+    for job in jobs {
+        let streams = first..first + job.streams.len();
+        first = streams.end;
+        criteria.extend(job.steady_criterion.clone().map(|criterion| JobCriterion { streams, criterion }));
+    }
+    criteria
+}
+
 fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, problems: &mut Problems) -> Step {
     let place = &jobs[0].place;
     let mut streams: Vec<Stream> = jobs.iter().flat_map(|job| job.streams.clone()).collect();
@@ -269,8 +280,8 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         duration: longest,
         ends_with_first: jobs.iter().any(|job| job.exitall),
         until_steady: steady_rule.is_some(),
-        must_hold: true,
-        is_capped_by_time: true,
+        is_of_fio: true,
+        criteria: criteria_of(jobs),
         read_back: jobs.iter().any(|job| job.ending.reads_back),
         drops_cache: jobs.iter().any(|job| job.drops_cache),
         ..Step::new(SegmentKind::Load, streams, steady_rule.unwrap_or(inputs.rule))

@@ -3,9 +3,9 @@
 use super::FioReport;
 use super::entry::{BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, Spread, percentile_ns};
 use super::steady::SteadyWindow;
-use crate::plan::fio::SteadyFigure;
 use crate::record::EventKind;
 use crate::stats::{Classes, Histogram};
+use crate::steady::SteadyFigure;
 use crate::timeline::Timeline;
 use crate::units::Nanos;
 use anyhow::Result;
@@ -153,10 +153,10 @@ fn steady_json(steady: &SteadyWindow<'_>) -> Value {
     json!({
         "ss": format!("{}:{:.6}{unit}", criterion.name, criterion.limit),
         "duration": criterion.window.as_secs() as u64,
-        "attained": u8::from(steady.is_attained),
-        "criterion": format!("{:.6}{unit}", steady.measured),
-        "max_deviation": steady.deviation,
-        "slope": steady.slope,
+        "attained": u8::from(steady.result.is_met),
+        "criterion": format!("{:.6}{unit}", steady.result.measured),
+        "max_deviation": steady.result.deviation,
+        "slope": steady.result.slope,
         "data": data,
     })
 }

@@ -1,7 +1,7 @@
 //! What fio reports as one: a clone, a job, or the jobs of a group. Each of its forms is written from these.
 
-use super::figures::{CloneFigures, JobFigures, Runtimes, SHORTEST_SAMPLE};
-use super::steady::{JobSeconds, SteadyWindow};
+use super::figures::{CloneFigures, JobFigures, Runtimes, summed_seconds};
+use super::steady::SteadyWindow;
 use crate::load::Operation;
 use crate::plan::fio::{Directions, ReportedJob, Reporting};
 use crate::record::{Departure, Finding, Found, SegmentStop, TICK, Verdict};
@@ -147,43 +147,26 @@ fn runtime_of(members: &[Member<'_>], operations: &[Operation], in_turn: bool) -
     }))
 }
 
-/// The bandwidth and the IOPS of each second.
-fn samples_of(members: &[Member<'_>], operations: &[Operation]) -> (Vec<f64>, Vec<f64>) {
-    let mut sums = BTreeMap::<u64, (f64, f64)>::new();
-    for ((number, _), second) in
-        members.iter().flat_map(|member| member.clones).flat_map(|clone| &clone.seconds)
-    {
-        for sample in operations.iter().map(|operation| &second.operations[*operation]) {
-            if sample.span > SHORTEST_SAMPLE {
-                let (bandwidth, iops) = sums.entry(*number).or_default();
-                *bandwidth += sample.kib_per_s();
-                *iops += sample.iops();
-            }
-        }
-    }
-    sums.into_values().unzip()
-}
-
 /// It is attained by iodyno's rule, and by the criterion of each job too.
 fn steady_state<'a>(members: &[Member<'a>]) -> Option<SteadyWindow<'a>> {
     let criterion = members[0].job.steady_criterion.as_ref()?;
-    let mut seconds = JobSeconds::default();
+    let mut segments = Vec::new();
     let mut is_steady = true;
-    for Member { job, figures, clones, runtimes, .. } in members {
+    for Member { job, figures, runtimes, .. } in members {
         let step = figures.steps.iter().rfind(|step| !step.is_read_back())?;
         // The step may have settled only after this job had ended.
         let has_run_long_enough =
             job.steady_criterion.iter().all(|own| runtimes.span + TICK >= own.ramp + own.window);
         is_steady &= step.stop == Some(SegmentStop::Steady) && has_run_long_enough;
-        for clone in *clones {
-            seconds.add(clone, &step.segments);
-        }
+        segments.extend(&step.segments);
     }
+    let clones = members.iter().flat_map(|member| member.clones);
+    let seconds = summed_seconds(clones, &Operation::ALL, |segment| segments.contains(&segment));
     let mut criteria = members.iter().flat_map(|member| &member.job.steady_criterion);
     let is_attained =
-        is_steady && criteria.all(|criterion| SteadyWindow::of(criterion, &seconds).is_attained);
+        is_steady && criteria.all(|criterion| SteadyWindow::of(criterion, &seconds).result.is_met);
     let mut window = SteadyWindow::of(criterion, &seconds);
-    window.is_attained = is_attained;
+    window.result.is_met = is_attained;
     Some(window)
 }
 
@@ -244,9 +227,15 @@ impl<'a> FioEntry<'a> {
             member.job.only_verifies && member.tally.verified_bytes < member.tally.operations.read.bytes
         };
         // These are fio's numbers for bad data and for anything else that fails a job.
-        if entry.tally.bad_blocks > 0 || members.iter().any(lacks_stamps) {
+        if entry.tally.bad_blocks > 0
+            || members.iter().any(|member| member.figures.ramp.bad_blocks > 0)
+            || members.iter().any(lacks_stamps)
+        {
             entry.error = libc::EILSEQ;
-        } else if entry.tally.errors > 0 || members.iter().any(is_failed) {
+        } else if entry.tally.errors > 0
+            || members.iter().any(|member| member.figures.ramp.errors > 0)
+            || members.iter().any(is_failed)
+        {
             entry.error = libc::EIO;
         }
         if job.outputs.directions != Directions::Mixed {
@@ -267,7 +256,9 @@ impl<'a> FioEntry<'a> {
         members: &[Member<'_>],
         in_turn: bool,
     ) {
-        let (bandwidths, iops) = samples_of(members, operations);
+        let seconds = summed_seconds(members.iter().flat_map(|member| member.clones), operations, |_| true);
+        let bandwidths: Vec<f64> = seconds.iter().map(|second| second.kib_per_s).collect();
+        let iops: Vec<f64> = seconds.iter().map(|second| second.iops).collect();
         let mut direction = Direction {
             name,
             runtime: runtime_of(members, operations, in_turn),

@@ -1,16 +1,14 @@
 //! Each job's figures, from the steps that ran it, and each clone's, from what its thread told.
 
-use crate::figures::StepFigures;
+use crate::figures::{SegmentFigures, StepFigures};
 use crate::load::{Operation, PerOperation, Stream};
 use crate::plan::fio::{ReportedJob, Reporting};
 use crate::record::{Segment, SegmentId, SegmentKind, TICK};
 use crate::stats::{Histogram, SendingStats, StreamStats, ThreadSecond};
+use crate::steady::SHORTEST_SAMPLE;
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use std::collections::BTreeMap;
-
-/// A shorter part of a second would stretch the range of the samples.
-pub const SHORTEST_SAMPLE: Nanos = Nanos::millis(500);
 
 /// What one operation did in some time.
 #[derive(Clone, Copy, Default)]
@@ -68,6 +66,40 @@ fn timed_operations(stream: &Stream) -> impl Iterator<Item = Operation> {
 
 fn sum_ns(histogram: &Histogram) -> f64 {
     histogram.mean_ns().unwrap_or_default() * histogram.count() as f64
+}
+
+/// What several clones did in one second.
+#[derive(Clone, Copy, Default)]
+pub struct SummedSecond {
+    pub iops: f64,
+    pub kib_per_s: f64,
+    all: Sample,
+}
+
+impl SummedSecond {
+    pub fn completion_ns(&self) -> f64 {
+        (self.all.latency_sum_ns - self.all.submission_sum_ns) / self.all.ios.max(1) as f64
+    }
+}
+
+/// In order, and only from the segments that `counts`.
+pub fn summed_seconds<'a>(
+    clones: impl Iterator<Item = &'a CloneFigures>,
+    operations: &[Operation],
+    counts: impl Fn(SegmentId) -> bool,
+) -> Vec<SummedSecond> {
+    let mut sums = BTreeMap::<u64, SummedSecond>::new();
+    for ((number, segment), second) in clones.flat_map(|clone| &clone.seconds) {
+        for sample in operations.iter().map(|operation| &second.operations[*operation]) {
+            if counts(*segment) && sample.span > SHORTEST_SAMPLE {
+                let sum = sums.entry(*number).or_default();
+                sum.iops += sample.iops();
+                sum.kib_per_s += sample.kib_per_s();
+                sum.all.add(sample);
+            }
+        }
+    }
+    sums.into_values().collect()
 }
 
 /// The time in which something ran at all, and in which it did each operation.
@@ -137,6 +169,8 @@ pub struct JobFigures<'a> {
     /// `None` for a job that never began.
     pub start: Option<Nanos>,
     pub tally: StreamStats,
+    /// In no figure, but what went wrong in it fails the job.
+    pub ramp: StreamStats,
     pub runtimes: Runtimes,
     /// Its step was cut short while it still ran.
     pub is_cut_short: bool,
@@ -162,6 +196,16 @@ impl<'a> JobFigures<'a> {
             }
             figures.runtimes.add_later(&runtimes);
             figures.steps.push(step);
+        }
+        for SegmentFigures { segment, totals, .. } in &history.segments {
+            if segment.action != SegmentKind::Warmup || segment.block() != job.block {
+                continue;
+            }
+            for (stream, tally) in segment.streams.iter().zip(&totals.streams) {
+                if job.streams.contains(&stream.name) {
+                    figures.ramp.merge(tally);
+                }
+            }
         }
         figures
     }

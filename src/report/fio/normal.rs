@@ -5,8 +5,9 @@ use super::entry::{
     BATCH_CLASSES, DEPTH_CLASSES, Direction, FioEntry, GroupDirection, Spread, percentile_ns,
 };
 use crate::load::Operation;
-use crate::plan::fio::{Reporting, SteadyFigure};
+use crate::plan::fio::Reporting;
 use crate::stats::{Classes, Histogram};
+use crate::steady::SteadyFigure;
 use crate::units::{Nanos, text};
 use std::collections::BTreeSet;
 use std::fmt::{Result, Write};
@@ -187,7 +188,7 @@ fn write_entry(out: &mut String, entry: &FioEntry<'_>, date: &str) -> Result {
     }
     write_sending(out, entry)?;
     if let Some(steady) = &entry.steady {
-        let attained = if steady.is_attained { "yes" } else { "no" };
+        let attained = if steady.result.is_met { "yes" } else { "no" };
         let criterion = steady.criterion;
         writeln!(
             out,
@@ -196,7 +197,7 @@ fn write_entry(out: &mut String, entry: &FioEntry<'_>, date: &str) -> Result {
             steady.mean(SteadyFigure::Iops),
             criterion.name.trim_end_matches("_slope"),
             if criterion.is_on_slope { "slope" } else { "mean dev" },
-            steady.measured,
+            steady.result.measured,
             steady.unit()
         )?;
     }
