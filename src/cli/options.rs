@@ -239,7 +239,7 @@ pub fn of_run(run: &RunArgs, arguments: &[OsString]) -> Result<RunOptions> {
         duration = run.ending.duration;
         plan_of_files(run, stream, rule)?
     };
-    let common = common(targets, plan, &run.output, &run.sensors, arguments)?;
+    let common = common(targets, Plan { rule, ..plan }, &run.output, &run.sensors, arguments)?;
     ensure!(
         !run.region.in_turn || common.has_end(),
         "--in-turn needs each turn to end; add --duration, --until-steady, --preset or --plan"

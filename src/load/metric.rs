@@ -77,6 +77,10 @@ impl Metric {
         self.unit() == "us"
     }
 
+    pub fn is_speed(self) -> bool {
+        matches!(self, Self::Iops | Self::Bandwidth | Self::MbPerS)
+    }
+
     pub fn is_better_lower(self) -> bool {
         self.is_latency() || self == Self::Watts
     }

@@ -13,6 +13,7 @@ use super::group::STEADY;
 use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
+use super::reordering::Reordering;
 use super::{Plan, Repetition, Step, StepGroup, charts, work_left};
 use crate::figures::StepFigures;
 use crate::load::{Geometry, Limit, Stream};
@@ -82,6 +83,7 @@ pub struct PlanCursor {
     scattered_block: Option<Bytes>,
     /// Since the last purge or trim, if there was one.
     fills: Fills,
+    reordering: Reordering,
     is_purged: bool,
     /// Some finding has had a verdict.
     has_judged: bool,
@@ -123,6 +125,7 @@ impl PlanCursor {
             has_prepared: false,
             scattered_block: None,
             fills: Fills::default(),
+            reordering: Reordering::default(),
             is_purged: false,
             has_judged: false,
             has_spoiled_warmup: false,
@@ -370,6 +373,12 @@ impl PlanCursor {
     pub fn add_segment(&mut self, result: SegmentResult) {
         self.log.push(CursorCall::AddSegment(Box::new(result.clone())));
         let segment = result.figures.segment.clone();
+        let is_of_method = self.group().is_some_and(|group| group.is_fill_of_method);
+        let prepares_at_random =
+            segment.purpose == Purpose::Precondition && segment.streams.iter().any(Stream::writes_at_random);
+        if self.plan.must_stay_full && !is_of_method && !prepares_at_random {
+            self.reordering.add(&result.figures);
+        }
         if segment.action == SegmentKind::Warmup {
             self.has_spoiled_warmup =
                 StepFigures::of([&result.figures]).is_some_and(|figures| figures.is_spoiled_by_host());
@@ -444,6 +453,13 @@ impl PlanCursor {
         }
         self.follow_fullness(finished);
         let mut lacking = self.departures.lacking(self.plan_name(), &finished.step);
+        let settles_itself =
+            self.group().is_some_and(|group| group.settles(std::slice::from_ref(&finished.step)));
+        if !settles_itself && self.reordering.flatters(&finished.step, &self.geometry) {
+            lacking.get_or_insert(
+                "writes in order, or larger ones, undid the preconditioning for random writes".into(),
+            );
+        }
         if self.cold_steps.remove(&finished.id) && finished.step.warmup.is_some() {
             lacking.get_or_insert("the host kept iodyno from running during its warm-up".into());
         }
@@ -489,6 +505,7 @@ impl PlanCursor {
         let empties = step.action == SegmentKind::Purge || step.trims();
         if *purpose != Purpose::Dialled && self.group().is_some_and(|group| group.is_fill_of_method) {
             self.departures.refilled();
+            self.reordering = Reordering::default();
         } else if empties && self.plan.must_stay_full {
             self.departures.empty_by(step);
         }
@@ -554,8 +571,13 @@ impl PlanCursor {
             self.note(Finding::departure(Departure::NotSteady, NOT_STEADY));
             self.departures.leave_unprepared(NOT_STEADY);
         }
+        for result in settled {
+            self.reordering.settle(&result.step.streams);
+        }
 
         let is_run_judged = self.is_run_judged();
+        let settling_count: usize = self.plan.groups.iter().map(StepGroup::settling_count).sum();
+        let has_other_settling = settling_count > usize::from(must_settle.is_some());
         let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
         let blank_reads = settled.iter().find_map(|result| result.describe_blank_reads());
         let cache_on = self.group().and_then(|group| self.describe_cache_on(group));
@@ -576,7 +598,7 @@ impl PlanCursor {
             }
             _ if is_reached => Evidence::of_success(),
             Some(SegmentStop::GaveUp) => Evidence::of_failure(NOT_STEADY),
-            Some(SegmentStop::Finished) | None if !is_run_judged || is_rehearsal => {
+            Some(SegmentStop::Finished) | None if !(is_run_judged || has_other_settling) || is_rehearsal => {
                 return self.publish(finding);
             }
             _ => Evidence::of_gap(NOT_STEADY),

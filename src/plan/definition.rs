@@ -4,6 +4,7 @@ use super::group::{Condition, StepGroup};
 use super::step::Step;
 use crate::load::{Limit, Stream};
 use crate::record::SegmentKind;
+use crate::steady::SteadyRule;
 use crate::target::WriteIntent;
 use crate::units::Bytes;
 use anyhow::{Result, ensure};
@@ -42,6 +43,9 @@ pub struct Plan {
     pub trims_only_devices: bool,
     /// The user asked for preconditioning, so no verdict is to be on a drive that has been emptied since.
     pub must_stay_full: bool,
+    /// As the flags give it, whatever a step makes of it.
+    #[serde(default)]
+    pub rule: SteadyRule,
     /// As `--verify` does for a load from flags.
     pub reads_back_each_step: bool,
 }

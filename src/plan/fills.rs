@@ -6,7 +6,7 @@ use crate::load::{Geometry, Pattern, Region, Stream, Zone};
 use crate::units::Bytes;
 
 /// Random writes no longer count once this share of their region has been written in order.
-const ORDERED_SHARE_LIMIT: f64 = 0.05;
+pub const ORDERED_SHARE_LIMIT: f64 = 0.05;
 
 /// The largest block that they write at random.
 pub fn scattered_block(streams: &[Stream]) -> Option<Bytes> {
@@ -17,6 +17,14 @@ pub fn scattered_block(streams: &[Stream]) -> Option<Bytes> {
 pub fn undo_scatter(streams: &[Stream], block: Bytes) -> bool {
     let mut writers = streams.iter().filter(|stream| stream.writes());
     writers.any(|stream| stream.pattern == Pattern::Sequential || stream.block > block)
+}
+
+/// Whether a drive that is steady under `check` is as slow as `later` will make it.
+pub fn settles_for(check: &Stream, later: &Stream, mapping_unit: Bytes) -> bool {
+    let has_range = check.has_whole_region() || (check.offset, check.size) == (later.offset, later.size);
+    let is_fine_enough = !later.writes_at_random()
+        || check.mean_block_bytes() <= later.mean_block_bytes().max(mapping_unit.0 as f64);
+    check.writes() && has_range && is_fine_enough && Spread::of(check).prepares_for(&Spread::of(later))
 }
 
 /// How a stream spreads its writes.

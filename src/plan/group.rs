@@ -93,6 +93,16 @@ impl StepGroup {
         matches!(self.flow, Repetition::UntilSteady { .. }) || steps.iter().any(|step| step.until_steady)
     }
 
+    /// How many times it must settle.
+    pub(super) fn settling_count(&self) -> usize {
+        let each_round = self.steps.iter().filter(|step| step.must_settle && step.until_steady).count();
+        match self.flow {
+            Repetition::UntilSteady { .. } => usize::from(self.steps.iter().any(|step| step.must_settle)),
+            Repetition::Times(times) => each_round * times as usize,
+            _ => each_round,
+        }
+    }
+
     pub(super) fn streams(&self) -> Vec<Stream> {
         self.steps.iter().flat_map(|step| step.streams.clone()).collect()
     }

@@ -7,7 +7,7 @@ use super::search::{Search, Trial};
 use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
 use crate::load;
 use crate::record::{Departure, Evidence, Finding, PlanPosition, Purpose, SegmentKind, TrackedMetric};
-use crate::steady::{RoundSums, Steadiness, SteadyRule, WINDOW};
+use crate::steady::{FILLS_FOR_DRIFT, RoundSums, Steadiness, SteadyRule, WINDOW};
 use crate::units::Nanos;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -295,7 +295,10 @@ impl GroupRun {
         let fills = self.fills.last().copied().unwrap_or_default();
         let is_rehearsal =
             self.group.has_departure(Departure::Shortened) && self.group.steps.iter().any(Step::writes);
-        if !self.has_fills {
+        let time =
+            self.results.values().flatten().fold(Nanos::ZERO, |sum, result| sum + result.figures.totals.span);
+        let is_too_early = self.group.steps.iter().any(|step| time < step.rule.min_duration);
+        if !self.has_fills || is_too_early || self.may_be_drifting() {
             Steadiness::Unsteady
         } else if is_rehearsal && fills < SteadyRule::default().min_fills {
             Steadiness::OnlyFlat
@@ -304,12 +307,29 @@ impl GroupRun {
         }
     }
 
+    /// That of its writers.
+    fn drift_rule(&self) -> Option<SteadyRule> {
+        self.group.steps.iter().find(|step| step.writes()).map(|step| step.rule)
+    }
+
+    /// As for a segment, a speed's drift is waited for where a fill is, and is judged wherever it is known.
+    fn may_be_drifting(&self) -> bool {
+        let Some(SteadyRule { max_drift: Some(limit), min_fills, .. }) = self.drift_rule() else {
+            return false;
+        };
+        let mut speeds = self.tracks.iter().filter(|track| track.metric.is_speed());
+        speeds
+            .any(|track| track.drift_pct.map_or(min_fills >= FILLS_FOR_DRIFT, |drift| drift.abs() > limit.0))
+    }
+
     /// What its rounds or its search came to.
     pub fn flow_finding(&self) -> Option<Finding> {
         match &self.group.flow {
-            Repetition::UntilSteady { .. } if !self.tracks.is_empty() => {
-                Some(settling::rounds(self.tracks.clone(), self.steadiness()))
-            }
+            Repetition::UntilSteady { .. } if !self.tracks.is_empty() => Some(settling::rounds(
+                self.tracks.clone(),
+                self.steadiness(),
+                self.drift_rule().and_then(|rule| rule.max_drift),
+            )),
             Repetition::Search(search) if !self.trials.is_empty() => {
                 Some(search.finding(&self.trials, self.search_lacks.as_deref()))
             }

@@ -24,6 +24,7 @@ mod peaks;
 mod precondition;
 pub mod presets;
 mod read;
+mod reordering;
 mod search;
 mod source;
 mod step;

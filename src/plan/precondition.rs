@@ -1,9 +1,11 @@
 //! `--precondition`: the steps that bring a drive to steady state, put before a load or in place of a plan's own.
 
+use super::fills::settles_for;
 use super::findings::FindingSpec;
 use super::{Condition, FitContext, Plan, Repetition, Step, StepGroup};
 use crate::load::{Stream, WorkAmount};
 use crate::record::{Departure, SegmentKind};
+use crate::steady::SteadyRule;
 use crate::units::{Bytes, Percent};
 use anyhow::{Result, ensure};
 
@@ -52,11 +54,6 @@ fn fill(method: Precondition, fit: &FitContext, like: &Step) -> Step {
     Step { label: Some(label.into()), ..Step::new(SegmentKind::Fill, vec![stream], like.rule) }
 }
 
-fn settle(fit: &FitContext, like: &Step) -> Step {
-    let step = Step::new(SegmentKind::Load, vec![random_writes(fit, like)], like.rule);
-    Step { label: Some("settle".into()), until_steady: true, ..step }
-}
-
 fn group_of(step: Step, shared: &str) -> StepGroup {
     StepGroup {
         plan: PRECONDITIONING.into(),
@@ -81,21 +78,39 @@ impl StepGroup {
         streams.all(|stream| matches!(stream.amount, Some(WorkAmount::Passes(2..))))
     }
 
-    fn writes_until_steady(&self) -> bool {
-        let is_repeated = matches!(self.flow, Repetition::UntilSteady { .. });
-        self.steps.iter().any(|step| step.writes() && (is_repeated || step.until_steady))
+    /// The writers by which it begins to settle the drive, after as many fills as `rule` asks for or by rounds of its own.
+    fn settling_writers(&self, rule: SteadyRule) -> Vec<Stream> {
+        let mut streams = match (&self.flow, self.steps.first()) {
+            (Repetition::UntilSteady { .. }, _) => self.streams(),
+            (_, Some(step)) if step.until_steady && step.rule.min_fills >= rule.min_fills => {
+                step.streams.clone()
+            }
+            _ => Vec::new(),
+        };
+        streams.retain(Stream::writes);
+        streams
     }
 }
 
-/// Whether the first of these settles the drive for them all. Sequential writes do not, for random ones.
-fn begins_with_check(groups: &[StepGroup]) -> bool {
-    let writes_at_random = |group: &StepGroup| group.steps.iter().any(Step::writes_at_random);
-    groups.first().is_some_and(|first| {
-        first.writes_until_steady() && (writes_at_random(first) || !groups.iter().any(writes_at_random))
-    })
-}
-
 impl Plan {
+    /// Whether the group at `start` settles the drive for all the writers from there on.
+    fn has_check_at(&self, start: usize, fit: &FitContext) -> bool {
+        let Some(first) = self.groups.get(start) else { return false };
+        let checks = first.settling_writers(self.rule);
+        let steps = self.groups[start..].iter().flat_map(|group| &group.steps);
+        let loads = steps.filter(|step| step.action == SegmentKind::Load);
+        let mut writers = loads.flat_map(|step| &step.streams).filter(|stream| stream.writes());
+        !checks.is_empty()
+            && writers.all(|later| checks.iter().any(|check| settles_for(check, later, fit.mapping_unit)))
+    }
+
+    fn settle(&self, fit: &FitContext, like: &Step) -> StepGroup {
+        let SteadyRule { min_fills, fills_spared, .. } = self.rule;
+        let rule = SteadyRule { min_fills, fills_spared, ..like.rule };
+        let step = Step::new(SegmentKind::Load, vec![random_writes(fit, like)], rule);
+        group_of(Step { label: Some("settle".into()), until_steady: true, ..step }, "settled")
+    }
+
     /// With its own fills done by `method`, and with preconditioning before any load that comes before them.
     pub fn preconditioned(&self, method: Precondition, fit: &FitContext) -> Result<Self> {
         let mut plan = Self { must_stay_full: true, ..self.clone() };
@@ -119,8 +134,8 @@ impl Plan {
         let says_where = self.groups.iter().any(|group| group.only_if == Some(Condition::Asked));
         if first_fill.is_none() || (has_unprepared_load && !says_where) {
             // A step that writes until it is steady is its own check.
-            if !(first.until_steady && begins_with_check(&plan.groups)) {
-                plan.groups.insert(0, group_of(settle(fit, first), "settled"));
+            if !(first.until_steady && plan.has_check_at(0, fit)) {
+                plan.groups.insert(0, self.settle(fit, first));
             }
             plan.groups.insert(0, group_of(fill(method, fit, first), "filled"));
         }
@@ -135,7 +150,7 @@ impl Plan {
             let own = self.groups[index].clone();
             self.groups[index].is_fill_of_method = true;
             let like = &own.steps[0];
-            let has_check = begins_with_check(&self.groups[index + 1..]);
+            let has_check = self.has_check_at(index + 1, fit);
             if method == Precondition::Full && own.fills_twice() && has_check {
                 continue;
             }
@@ -146,7 +161,7 @@ impl Plan {
             self.groups[index].only_if = None;
             if !has_check {
                 let StepGroup { write_cache_off, telemetry_off, .. } = own;
-                let settle = group_of(settle(fit, like), "settled");
+                let settle = self.settle(fit, like);
                 let plan = own.plan.clone();
                 self.groups.insert(index + 1, StepGroup { plan, write_cache_off, telemetry_off, ..settle });
             }

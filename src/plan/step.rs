@@ -195,10 +195,6 @@ impl Step {
         self.streams.iter().any(|stream| stream.verify)
     }
 
-    pub fn writes_at_random(&self) -> bool {
-        self.streams.iter().any(Stream::writes_at_random)
-    }
-
     /// It fills the whole region, and for no other purpose than that.
     pub fn is_whole_fill(&self) -> bool {
         let is_plain =

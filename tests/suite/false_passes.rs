@@ -215,7 +215,7 @@ fn a_drive_that_is_new_after_a_gap_is_neither_settled_nor_vouched_for() {
 #[test]
 fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undone() {
     let scatter = "[[step]]\nprecondition = true\nread = 0\nbs = '64k'\nfills = 3";
-    let rounds = "[[step]]\nread = 0\nrate = 50\nduration = '100ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nmust_settle = true";
+    let rounds = "[[step]]\nread = 0\nrate = 50\nduration = '100ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nmust_settle = true";
     let lab = Lab::new();
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{rounds}")), "pass");
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n[[step]]\naction = 'fill'\n{rounds}")), "fail");
@@ -294,12 +294,17 @@ fn latency_is_not_judged_where_a_kill_took_many_of_the_ios() {
 #[test]
 #[ignore = "needs sqlite3"]
 fn a_slow_io_that_only_the_last_ticks_before_a_kill_saw_is_not_forgotten() {
-    let lab = Lab::new();
-    cut_off(&lab, "run f --size 1M --read 0 --rate 200 --duration 5 --require 'max<=10s'", Signal::KILL);
-    let later_tick = "INSERT INTO ticks SELECT 0, max(tick) + 1, 0, 0, 0, 100000, 11000000, 0, 0 FROM ticks";
-    lab.shell(&format!("sqlite3 live.iodyno '{later_tick}'"));
-    let summary = lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json();
-    assert!(summary.to_string().contains("after a wait of up to 11"), "{summary:#}");
+    // The second was still within the limit, and far slower than any other.
+    for seconds in [11, 9] {
+        let lab = Lab::new();
+        cut_off(&lab, "run f --size 1M --read 0 --rate 200 --duration 3 --require 'max<=10s'", Signal::KILL);
+        let later_tick = format!(
+            "INSERT INTO ticks SELECT 0, max(tick) + 1, 0, 0, 0, 100000, {seconds}000000, 0, 0 FROM ticks"
+        );
+        lab.shell(&format!("sqlite3 live.iodyno '{later_tick}'"));
+        let summary = lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json();
+        assert!(summary.to_string().contains(&format!("after a wait of up to {seconds}")), "{summary:#}");
+    }
 }
 
 #[test]
@@ -505,19 +510,19 @@ fn a_limit_of_a_plan_that_could_not_have_the_write_cache_off_is_not_judged() {
     let lab = Lab::new();
     assert_eq!(judged(&lab, ". --size 1M", plan), "pass");
     assert_eq!(judged(&lab, ". --size 1M", &format!("write_cache = 'off'\n{plan}")), "not_judged");
-    let rounds = "[[step]]\nread = 0\nrate = 20\nduration = '200ms'\nrepeat = 'until-steady'\nmin_fills = 0\nmax_rounds = 6";
+    let rounds = "[[step]]\nread = 0\nrate = 20\nduration = '200ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmin_fills = 0\nmax_rounds = 6";
     assert_ne!(judged(&lab, ". --size 1M", &format!("write_cache = 'off'\n{rounds}")), "pass");
 }
 
 #[test]
 fn rounds_that_are_flat_before_the_cliff_carry_no_limit() {
-    let plan = "[[step]]\nread = 0\nqd = 32\nduration = '200ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nrequire = 'iops>=30k'";
+    let plan = "[[step]]\nread = 0\nqd = 32\nduration = '200ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nrequire = 'iops>=30k'";
     assert_eq!(judged(&Lab::new(), "sim:ssd", plan), "not_judged");
 }
 
 #[test]
 fn fills_in_order_do_not_make_random_rounds_steady() {
-    let rounds = "read = 0\nqd = 32\nduration = '200ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nrequire = 'iops>=30k'";
+    let rounds = "read = 0\nqd = 32\nduration = '200ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nrequire = 'iops>=30k'";
     let plan = format!("[[step]]\naction = 'fill'\npasses = 2\n[[step]]\n{rounds}");
     assert_eq!(judged(&Lab::new(), "sim:ssd", &plan), "not_judged");
 }
@@ -955,7 +960,7 @@ fn another_streams_bytes_do_not_complete_a_check() {
 #[test]
 fn only_like_writes_to_all_of_a_region_count_as_its_fills() {
     let lab = Lab::new();
-    let rounds = "[[step]]\nread = 0\nrate = 100\nduration = '200ms'\nrepeat = 'until-steady'\nmax_rounds = 6\nmust_settle = true\ntrack = [{ metric = 'iops' }]";
+    let rounds = "[[step]]\nread = 0\nrate = 100\nduration = '200ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nmust_settle = true\ntrack = [{ metric = 'iops' }]";
     let after = |keys: &str| {
         judged(&lab, "sim:ssd --size 8M", &format!("[[step]]\nread = 0\nbytes = '24M'\n{keys}\n{rounds}"))
     };
@@ -1687,4 +1692,62 @@ fn a_key_or_a_flag_that_nothing_would_follow_is_refused() {
     lab.refused("run sim:ssd --plan fill.toml --dsync", "this plan has none");
     lab.write("load.toml", "[[step]]\nduration = 1\nmust_settle = true");
     lab.refused("run sim:ssd --plan load.toml", "needs until_steady");
+}
+
+/// The simulated drive does about 40k such IOPS before its cliff, and 13.5k in the long run.
+const SUSTAINS: &str = "[[step]]\nread = 0\nqd = 32\nduration = '300ms'\nrequire = 'iops>=20k'";
+
+fn preconditioned(lab: &Lab, plan: &str, flags: &str) -> Value {
+    lab.write("plan.toml", plan);
+    let command = "run sim:ssd --seed 1 --plan plan.toml --round 1s --json";
+    lab.iodyno(&format!("{command} {flags}")).json()
+}
+
+#[test]
+fn a_first_step_that_settles_another_load_does_not_stand_for_the_preconditioning() {
+    let lab = Lab::new();
+    for key in ["size = '1%'", "zipf = 1.5", "bs = '1M'", "min_fills = 0"] {
+        let plan = format!("[[step]]\nread = 0\nqd = 32\nuntil_steady = true\n{key}\n{SUSTAINS}");
+        lab.write("plan.toml", plan);
+        let listing = lab.iodyno("run sim:ssd --plan plan.toml --precondition full --dry-run").exits(0).out;
+        assert!(listing.contains(" settle "), "{key}: {listing}");
+    }
+}
+
+#[test]
+fn random_writes_are_not_judged_on_a_drive_that_was_put_in_order_after_its_preconditioning() {
+    let lab = Lab::new();
+    let writes = "[[step]]\nread = 0\nqd = 8\nbs = '1M'";
+    for (before, flags, expected) in [
+        ("[[step]]\naction = 'fill'\nsize = '20%'".to_owned(), "--verify", "not_judged"),
+        (format!("{writes}\npattern = 'sequential'\nbytes = '300M'"), "", "not_judged"),
+        (format!("{writes}\nbytes = '300M'"), "", "not_judged"),
+        (format!("{writes}\nbytes = '3M'"), "", "fail"),
+    ] {
+        let flags = format!("--precondition fast --spare 25 {flags}");
+        assert_eq!(
+            verdict(&preconditioned(&lab, &format!("{before}\n{SUSTAINS}"), &flags)),
+            expected,
+            "{before}"
+        );
+    }
+}
+
+#[test]
+fn rounds_wait_for_their_drift_and_their_least_time() {
+    let lab = Lab::new();
+    let rounds = "[[step]]\nqd = 32\nrepeat = 'until-steady'\nmust_settle = true\nmax_rounds = 60";
+    let writes = preconditioned(&lab, &format!("{rounds}\nread = 0\nduration = 5"), "");
+    let track = &finding(&writes, "steady")["tracks"][0];
+    assert!(number(list(&track["rounds"]).last().unwrap()) < 15_000.0, "{track}");
+    let reads = format!("[[step]]\naction = 'fill'\n{rounds}\nduration = '100ms'");
+    let summary = preconditioned(&lab, &reads, "--size 64M --min-duration 2s");
+    assert_eq!(finding(&summary, "steady")["rounds"], 20);
+}
+
+#[test]
+fn one_step_that_settles_does_not_pass_a_plan_whose_other_step_does_not() {
+    let lab = Lab::new();
+    let settles = "[[step]]\nread = 0\nuntil_steady = true\nround = '1s'\nmust_settle = true";
+    assert_eq!(judged(&lab, SMALL, &format!("{settles}\n{settles}\nduration = 2")), "not_judged");
 }

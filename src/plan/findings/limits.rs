@@ -267,8 +267,11 @@ impl Standing {
     /// The I/Os that a kill takes are the slowest, and are issued again with fresh clocks. Each may be of the limit's own.
     fn may_be_broken_unseen(&self, own: &Totals, unseen: Unseen) -> bool {
         let Some((slow, share_allowed)) = self.limit.slow_ios_allowed() else { return false };
-        let mut weighed_against = own.latencies_for(&self.limit).count() as f64;
-        if unseen.longest_unfinished > slow {
+        let latencies = own.latencies_for(&self.limit);
+        let mut weighed_against = latencies.count() as f64;
+        // One that had outlasted all the others might have gone on for any time.
+        let slowest = Nanos(latencies.max_ns().unwrap_or_default() as u64);
+        if unseen.longest_unfinished > slow.min(slowest) {
             weighed_against *= share_allowed;
         }
         unseen.unfinished_ios as f64 > weighed_against * LOST_SHARE
@@ -329,8 +332,7 @@ impl LimitJudge {
 
     /// With only the limits that more load can break. The least speed of the `raised` streams is met by going higher.
     pub fn of_overload(mut self, step: &Step, raised: &[usize]) -> Self {
-        let is_on_speed =
-            |limit: &Limit| matches!(limit.metric(), Some(Metric::Iops | Metric::Bandwidth | Metric::MbPerS));
+        let is_on_speed = |limit: &Limit| limit.metric().is_some_and(Metric::is_speed);
         let follows_dial = |limit: &Limit| raised.iter().any(|place| limit.is_on(&step.streams[*place]));
         self.standings.retain(|Standing { limit, .. }| {
             !(is_on_speed(limit) && limit.is_met_by(f64::MAX) && follows_dial(limit))

@@ -6,7 +6,7 @@ use crate::plan::Step;
 use crate::record::{Evidence, Finding, Found, HoldState, SegmentStop, Table, TrackedMetric};
 use crate::stats::Histogram;
 use crate::steady::{RANGE_LIMIT_PCT, SLOPE_LIMIT_PCT, Steadiness, WINDOW};
-use crate::units::{Bytes, show};
+use crate::units::{Bytes, Percent, show};
 
 /// A hold that keeps this share of its highest rate has not met its limit.
 const AT_CEILING: f64 = 0.99;
@@ -44,7 +44,7 @@ pub fn steadiness(result: &StepResult, geometry: &Geometry) -> Finding {
 }
 
 /// On steps that were repeated in rounds.
-pub fn rounds(tracks: Vec<TrackedMetric>, steadiness: Steadiness) -> Finding {
+pub fn rounds(tracks: Vec<TrackedMetric>, steadiness: Steadiness, max_drift: Option<Percent>) -> Finding {
     let count = tracks.first().map_or(0, |track| track.rounds.len());
     let window = format!("results are over rounds {} to {count}", count.saturating_sub(WINDOW) + 1);
     let reached = steadiness == Steadiness::Steady;
@@ -59,7 +59,7 @@ pub fn rounds(tracks: Vec<TrackedMetric>, steadiness: Steadiness) -> Finding {
         "average",
         &format!("range ({RANGE_LIMIT_PCT}% allowed)"),
         &format!("slope ({SLOPE_LIMIT_PCT}% allowed)"),
-        "drift (not judged)",
+        &max_drift.map_or("drift (not judged)".into(), |limit| format!("drift ({limit} allowed in a speed)")),
     ]);
     for track in &tracks {
         table.rows.push(vec![
