@@ -83,7 +83,9 @@ impl BlockDevice {
     }
 
     pub fn partitions(&self) -> Vec<Self> {
-        let own = |path: &PathBuf| !path.is_symlink() && path.join("partition").exists();
+        // The name spares a look into each of its other entries.
+        let name = self.name();
+        let own = |path: &PathBuf| file_name(path).starts_with(&name) && path.join("partition").exists();
         entries(&self.0).into_iter().filter(own).map(Self).collect()
     }
 
