@@ -324,7 +324,11 @@ impl Issuer {
 
     /// The I/Os that its schedule wanted and that it has not issued. While it runs, they have some time yet.
     pub fn unissued(&self, now: Nanos) -> u64 {
-        let by = self.spent_at.or(self.issued_until());
+        let mut by = self.spent_at.or(self.issued_until());
+        if self.source.player.is_none() {
+            // A rate's time beyond its end counts against it as its overrun, and must not count here too.
+            by = by.map(|end| end.min(self.until));
+        }
         self.source.backlog(by.map_or(now - CARRIED_OVER, |end| end - LATE_WAKE))
     }
 

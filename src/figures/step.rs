@@ -114,6 +114,10 @@ impl StepFigures {
         matches!(self.hold, HoldState::Unmet { .. })
     }
 
+    pub fn is_hold_searching(&self) -> bool {
+        self.hold == HoldState::Searching && self.first.streams.iter().any(|stream| stream.hold.is_some())
+    }
+
     /// Whether its plan runs it several times.
     pub fn is_repeat(&self) -> bool {
         self.first.place.as_ref().is_some_and(|place| place.round.is_some() || place.run.is_some())

@@ -3,7 +3,7 @@
 use super::findings::{DriveEvidence, FindingSpec, LimitJudge, Point, StepResult, settling};
 use super::ladders::Ladders;
 use super::left_out::LeftOutSteps;
-use super::search::{Search, Trial};
+use super::search::{Search, Trial, best_of};
 use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
 use crate::load;
 use crate::record::{Departure, Evidence, Finding, PlanPosition, Purpose, SegmentKind, TrackedMetric};
@@ -176,12 +176,13 @@ impl GroupRun {
             }
         }
         let trial = Trial::new(value, result.as_ref(), of_limits, of_all_limits);
-        if trial.passed() || !self.trials.iter().any(Trial::passed) {
+        let has_passed = trial.passed();
+        self.trials.push(trial);
+        if has_passed || best_of(&self.trials).is_none() {
             self.results = result.into_iter().map(|result| (0, vec![result])).collect();
         } else {
             self.judges = earlier_judges;
         }
-        self.trials.push(trial);
     }
 
     /// Ends the step that [`GroupRun::next`] gave, and says whether a round ended with it.

@@ -91,7 +91,7 @@ impl Peaks {
             peak.lacking = Some(lacking.into());
         } else if figures.has_warning(WarningCode::Unwritten) {
             peak.lacking = Some(format!("\"{label}\" read blocks that seem never to have been written"));
-        } else if result.is_hold_searching() {
+        } else if result.figures.is_hold_searching() {
             peak.lacking = Some(format!("the hold of \"{label}\" had not settled on a rate"));
         } else if overlap_in_part(result) {
             peak.lacking = Some(format!(

@@ -7,11 +7,16 @@ use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
 use crate::units::{Nanos, Percent, Rate, show};
 use serde::{Deserialize, Serialize};
 
+/// A later trial that does less than this share of the best one's IOPS shows that the drive may have slowed since.
+const SLOWED_TO: f64 = 0.95;
+
 /// A value that was tried, and how it did.
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub value: u64,
     pub evidence: Evidence,
+    /// `None` if it was cut short.
+    iops: Option<f64>,
     /// With the least speeds too, which do not turn the search back.
     of_all_limits: Evidence,
 }
@@ -26,7 +31,7 @@ impl Trial {
     ) -> Self {
         let Some(result) = result.filter(|result| !result.figures.is_cut_short()) else {
             marks::hit(Mark::TrialCutShort);
-            return Self { value, evidence: Evidence::of_gap("it was cut short"), of_all_limits };
+            return Self { value, evidence: Evidence::of_gap("it was cut short"), iops: None, of_all_limits };
         };
         let mut evidence = Evidence::default();
         match result.why_not_held() {
@@ -49,7 +54,7 @@ impl Trial {
         if stopped > Nanos::ZERO && evidence.reason().is_some() {
             evidence.doubt(format!("the host kept iodyno from running for {stopped}"));
         }
-        Self { value, evidence, of_all_limits }
+        Self { value, evidence, iops: Some(result.figures.totals.iops()), of_all_limits }
     }
 
     pub fn passed(&self) -> bool {
@@ -75,8 +80,21 @@ pub enum SearchDial {
     Scale,
 }
 
-fn highest_passed(trials: &[Trial]) -> Option<u64> {
-    trials.iter().filter(|trial| trial.passed()).map(|trial| trial.value).max()
+/// The place of the highest that passed, of those whose value has not failed since.
+pub fn best_of(trials: &[Trial]) -> Option<usize> {
+    let still_stands = |place: &usize| {
+        let own = &trials[*place];
+        own.passed() && trials[*place..].iter().all(|later| later.passed() || later.value > own.value)
+    };
+    (0..trials.len()).filter(still_stands).max_by_key(|place| trials[*place].value)
+}
+
+/// The best value, if the trials since it passed give cause to try it again.
+fn doubted(trials: &[Trial]) -> Option<u64> {
+    let (best, later) = trials[best_of(trials)?..].split_first()?;
+    let is_slower =
+        |trial: &Trial| trial.iops.zip(best.iops).is_some_and(|(own, of_best)| own < of_best * SLOWED_TO);
+    later.iter().any(|trial| trial.passed() || is_slower(trial)).then_some(best.value)
 }
 
 impl Search {
@@ -116,9 +134,13 @@ impl Search {
         }
     }
 
-    /// Doubles until one fails, then halves the gap.
     pub fn next(&self, trials: &[Trial]) -> Option<u64> {
-        let passed = highest_passed(trials);
+        self.narrow(trials).or(doubted(trials))
+    }
+
+    /// Doubles until one fails, then halves the gap.
+    fn narrow(&self, trials: &[Trial]) -> Option<u64> {
+        let passed = best_of(trials).map(|place| trials[place].value);
         let failed = trials.iter().filter(|trial| !trial.passed()).map(|trial| trial.value).min();
         match (passed, failed) {
             (None, None) => Some(self.from),
@@ -133,7 +155,8 @@ impl Search {
 
     /// `lacking` is something that its trials rested on, and that was not so.
     pub fn finding(&self, trials: &[Trial], lacking: Option<&str>) -> Finding {
-        let best = highest_passed(trials);
+        let best_trial = best_of(trials).map(|place| &trials[place]);
+        let best = best_trial.map(|trial| trial.value);
         let dial = self.shown(1).0;
         let mut table = Table::new([dial, "result"]);
         let mut evidence = Evidence::default();
@@ -154,11 +177,11 @@ impl Search {
             table.rows.push(vec![shown, result]);
         }
         let tried = show::plural(trials.len() as u64, "trial");
-        let all_failed = trials.iter().all(|trial| trial.evidence.verdict() == Verdict::Fail);
-        if let Some(trial) = trials.iter().find(|trial| Some(trial.value) == best) {
+        let are_all_judged = trials.iter().all(|trial| trial.evidence.verdict() != Verdict::NotJudged);
+        if let Some(trial) = best_trial {
             evidence.met();
             evidence.add(trial.of_all_limits.clone());
-        } else if all_failed && self.next(trials).is_none() {
+        } else if are_all_judged && self.next(trials).is_none() {
             evidence.fail("no load passed");
         }
         if let Some(why) = lacking {

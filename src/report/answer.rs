@@ -5,10 +5,11 @@ use crate::chart::load::LoadCurve;
 use crate::compare::Subject;
 use crate::figures::{Followed, StepFigures};
 use crate::load::Metric;
-use crate::record::{EventKind, Finding, Found, Purpose, TargetRunMode, Verdict};
+use crate::record::{EventKind, Finding, Found, Purpose, Quote, TargetRunMode, Verdict};
 use crate::timeline::TargetHistory;
 
-use std::collections::HashSet;
+use crate::steady::WINDOW;
+use std::collections::{HashMap, HashSet};
 
 const FIGURES_SHOWN: usize = 6;
 
@@ -54,7 +55,15 @@ fn fastest_load(history: &TargetHistory, is_dialled: bool) -> Option<(String, &S
     let is_wanted = |step: &&StepFigures| {
         (step.first.purpose == Purpose::Dialled) == is_dialled && step.totals.iops() > 0.0
     };
-    let steps: Vec<&StepFigures> = history.loads().filter(is_wanted).collect();
+    let mut steps: Vec<&StepFigures> = history.loads().filter(is_wanted).collect();
+    // Rounds before the last window only led up to it.
+    let round_of = |step: &StepFigures| step.first.place.as_ref().and_then(|place| place.round);
+    let last_rounds: HashMap<_, _> =
+        steps.iter().filter_map(|step| Some((step.first.block(), round_of(step)?))).collect();
+    steps.retain(|step| {
+        let is_windowed = history.test_of(step).is_some_and(|test| test.quote == Quote::Window);
+        !is_windowed || round_of(step).is_none_or(|round| round + WINDOW > last_rounds[&step.first.block()])
+    });
     let step = steps.iter().max_by(|a, b| a.quoted().iops().total_cmp(&b.quoted().iops()))?;
     let mut name = step.quoted_title();
     if let [first, _, ..] = step.first.streams.as_slice() {

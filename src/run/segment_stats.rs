@@ -19,6 +19,9 @@ use std::ops::Range;
 const TICKS_PER_SECOND: u64 = Nanos::SECOND.0 / TICK.0;
 const HALF_SECOND: Nanos = Nanos::millis(500);
 
+/// A shorter row does not show how a segment ended.
+const SHORTEST_ENDING: Nanos = Nanos::millis(200);
+
 #[derive(Default)]
 struct WorkerState {
     /// Known from its first report.
@@ -42,6 +45,8 @@ pub struct CutSegment {
     last_second: Interval,
     last_minute: Interval,
     stretch: Option<Interval>,
+    #[serde(default)]
+    pub latest: Option<Totals>,
     /// Without its warnings.
     pub end: SegmentEnd,
     /// Without their figures, which are saved apart.
@@ -92,6 +97,8 @@ pub struct SegmentStats {
     pub segment: Segment,
     /// Of the rows that have been written.
     pub totals: Totals,
+    /// The latest of those rows that is long enough to have figures.
+    pub latest: Option<Totals>,
     pub periods: Vec<Periods>,
     pub steady: Option<SteadyTracker>,
     criteria: Vec<CriterionWatch>,
@@ -130,6 +137,7 @@ impl SegmentStats {
             totals: Totals { streams, ..Totals::default() },
             periods: spec.periods.iter().map(|length| Periods::new(*length, step_time)).collect(),
             steady: is_judged.then(|| SteadyTracker::new(&segment, written_region)),
+            latest: None,
             criteria: spec.step.criteria.iter().map(CriterionWatch::new).collect(),
             has_met_criteria: false,
             ends_at: None,
@@ -273,6 +281,7 @@ impl SegmentStats {
         CutSegment {
             last_second,
             last_minute,
+            latest: self.latest.clone(),
             stretch: self.steady.as_ref().and_then(SteadyTracker::stretch),
             done: self.done(totals.span, workers.as_deref()),
             end: self.end_record(totals, SegmentStop::Stopped, Vec::new()),
@@ -449,6 +458,9 @@ impl SegmentStats {
             }
             self.has_met_criteria = steady.judge.steadiness() == Steadiness::Steady
                 && self.criteria.iter().all(CriterionWatch::lets_step_end);
+        }
+        if row.totals.span >= SHORTEST_ENDING {
+            self.latest = Some(row.totals.clone());
         }
         self.totals.merge(&row.totals);
         self.minute.totals.merge(&row.totals);

@@ -30,7 +30,7 @@ use crate::record::{
     Departure, EventKind, Finding, Found, Purpose, Record, Segment, SegmentId, SegmentKind, SegmentStop,
     TICK, TargetStatus,
 };
-use crate::stats::Periods;
+use crate::stats::{Periods, Totals};
 use crate::sys::CounterSource;
 use crate::target::{PurgeMethod, Purged, Purger, Refusal, Target, TargetIndex, WriteIntent};
 use crate::telemetry::{DriveSensors, ReadingExtent, SharedReading};
@@ -186,7 +186,7 @@ impl TargetRun {
         }
         let workers = cut.workers.as_deref().unwrap_or_default();
         self.verifier.segment_ended(&open.step, Some(workers), &cut.end.totals, &self.target.geometry());
-        self.hand_in_figures(&open, cut.periods, None);
+        self.hand_in_figures(&open, cut.periods, None, cut.latest);
         Some((id, cut.done))
     }
 
@@ -196,12 +196,13 @@ impl TargetRun {
         segment: &SegmentControl,
         periods: Vec<Periods>,
         levels: Option<WriteLevels>,
+        last_second: Option<Totals>,
     ) {
         if let Some(figures) = self.out.figures.remove(&segment.id)
             && (segment.role == SegmentRole::WarmUp
                 || (segment.role == SegmentRole::Measured && segment.step.action.is_measured()))
         {
-            self.cursor.add_segment(SegmentResult { figures, periods, levels });
+            self.cursor.add_segment(SegmentResult { figures, periods, levels, last_second });
         }
     }
 
@@ -974,7 +975,7 @@ impl TargetRun {
         }
         self.emit(Record::End(stats.end_record(stats.totals.clone(), stop, warnings)));
         let levels = self.cursor.needs_write_levels().then(|| stats.write_levels());
-        self.hand_in_figures(&open, std::mem::take(&mut stats.periods), levels);
+        self.hand_in_figures(&open, std::mem::take(&mut stats.periods), levels, stats.latest.take());
         let done = stats.done(stats.totals.span, workers.as_deref());
         self.handle(SequencerEvent::SegmentEnded { segment: id, done });
         self.end_writing_if_idle();

@@ -457,3 +457,21 @@ fn a_long_comparison_keeps_its_changes() {
     assert!(summary.lines().any(|line| line.contains("IOPS") && line.ends_with(" change")), "{summary}");
     assert!(summary.contains("12 of 15 loads"), "{summary}");
 }
+
+#[test]
+fn the_time_to_catch_up_counts_against_a_rate_once() {
+    let lab = Lab::new();
+    let run = |keys: &str| {
+        let plan = format!("[[step]]\naction = 'fill'\n[[step]]\nqd = 1\n{keys}\nrequire = 'p99<=5ms'");
+        lab.run_plan("sim:ssd --size 64M --seed 1", &plan).json()
+    };
+    let most = number(&segments(&run("duration = 8"))[1]["iops"]);
+    for work in ["duration = 8", "ios = 98000"] {
+        assert_eq!(verdict(&run(&format!("{work}\nrate = {}", (most / 0.993).round()))), "pass", "{work}");
+        for (share, words) in [(0.987, "reached 98.7%"), (0.875, "reached 87.5%")] {
+            let summary = run(&format!("{work}\nrate = {}", (most / share).round()));
+            let message = finding(&summary, "limits")["message"].to_string();
+            assert!(verdict(&summary) == "fail" && message.contains(words), "{work}: {message}");
+        }
+    }
+}

@@ -1751,3 +1751,31 @@ fn one_step_that_settles_does_not_pass_a_plan_whose_other_step_does_not() {
     let settles = "[[step]]\nread = 0\nuntil_steady = true\nround = '1s'\nmust_settle = true";
     assert_eq!(judged(&lab, SMALL, &format!("{settles}\n{settles}\nduration = 2")), "not_judged");
 }
+
+#[test]
+fn a_search_tries_its_answer_again_once_the_drive_has_slowed() {
+    let lab = Lab::new();
+    let search =
+        "[[step]]\nread = 0\nduration = 10\nsearch = { dial = 'rate', from = '40k', within = '10%' }";
+    let summary = lab.run_plan("sim:ssd --seed 1", &format!("{search}\nrequire = 'iops>=35k'")).json();
+    assert_eq!(verdict(&summary), "fail");
+    assert!(number(&finding(&summary, "search")["value"]) < 20_000.0, "{summary:#}");
+}
+
+#[test]
+fn a_limit_is_not_met_by_the_rest_that_a_pause_gives() {
+    let in_order = "[[step]]\nread = 0\nbs = '128k'\npattern = 'sequential'\nqd = 8\nduration = 4";
+    let behind = "[[step]]\naction = 'fill'\n[[step]]\nqd = 1\nrate = 12360\nduration = 4";
+    for (target, plan, words) in [
+        ("sim:consumer:cache=16M", format!("{in_order}\nrequire = 'bandwidth>=192MB/s'"), "could recover"),
+        (SMALL, format!("{behind}\nrequire = 'response_p99<=30ms'"), "dropped the backlog"),
+    ] {
+        let lab = Lab::new();
+        assert_eq!(judged(&lab, target, &plan), "fail");
+        let mut terminal = Terminal::open(&lab, &format!("run {target} --plan plan.toml --record s.iodyno"));
+        terminal.expect("00:00:02").press(" ").expect("PAUSED").expect("00:00:07").press(" ").exits(1);
+        let summary = lab.closed();
+        // A pause that comes late leaves it failed.
+        assert!(verdict(&summary) == "fail" || summary.to_string().contains(words), "{summary:#}");
+    }
+}

@@ -273,3 +273,20 @@ fn reads_of_blocks_that_neither_run_had_written_are_not_judged() {
     }
     assert_gate(&gate(&lab, "old --vs new", "10%"), "not_judged", "never written");
 }
+
+#[test]
+fn a_search_is_held_to_its_answer_and_a_hold_must_have_come_to_rest() {
+    let search =
+        "duration = 0.3\nsearch = { dial = 'rate', from = '10k', to = '40k' }\nrequire = 'p99<=400us'";
+    for (keys, verdict, words) in [
+        (search, "fail", "the answer of search 1"),
+        ("duration = 1.5\nhold = 'p99=1ms'", "not_judged", "had not settled"),
+    ] {
+        let lab = Lab::new();
+        for (name, map) in [("old", "1G"), ("new", "16M")] {
+            let target = format!("sim:consumer:map={map} --size 256M --seed 1 --record {name}");
+            lab.run_plan(&target, &format!("[[step]]\naction = 'fill'\n[[step]]\n{keys}")).exits(0);
+        }
+        assert_gate(&gate(&lab, "old --vs new", "iops=5%"), verdict, words);
+    }
+}

@@ -2,9 +2,9 @@
 
 use crate::compare::unlike::Likeness;
 use crate::compare::{ComparedLoad, Comparison, Subject};
-use crate::figures::{Gathered, LoadFigures};
+use crate::figures::{Gathered, LoadFigures, StepFigures};
 use crate::load::Stream;
-use crate::record::{Departure, Purpose, TargetRunMode, WarningCode};
+use crate::record::{Departure, Found, Purpose, SegmentId, SegmentKind, TargetRunMode, WarningCode};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// One subject's figures for one load.
@@ -20,8 +20,29 @@ pub struct MatchedLoad<'c> {
     pub gap: Option<String>,
 }
 
+/// The answers of a search of a rate or a scale. Its trials' own speeds are only what was asked of them.
+pub struct MatchedSearch {
+    pub name: String,
+    pub before: Vec<f64>,
+    pub after: Vec<f64>,
+}
+
+/// In the order of its plan.
+fn answers_of(subject: &Subject<'_>) -> Vec<Option<u64>> {
+    let mut answers = Vec::new();
+    for finding in &subject.history.findings {
+        if let Found::Search { dial, value } = &finding.found
+            && dial != "qd"
+        {
+            answers.push(*value);
+        }
+    }
+    answers
+}
+
 #[derive(Default)]
 pub struct Matching<'c> {
+    pub searches: Vec<MatchedSearch>,
     pub loads: Vec<MatchedLoad<'c>>,
     /// The runs of the baseline that some load does not use, each with the first reason.
     pub left_out: BTreeMap<usize, String>,
@@ -47,13 +68,24 @@ pub fn flaw_of_run(subject: &Subject<'_>) -> Option<&'static str> {
     }
 }
 
-fn flaw_of_load(load: &LoadFigures<'_>) -> Option<&'static str> {
+fn flaw_of_load((subject, load): Run<'_>) -> Option<&'static str> {
+    let follows_spoiled_warmup = |id: &SegmentId| {
+        let earlier = subject.history.segments[..*id].last();
+        let warmup = StepFigures::of(earlier.filter(|each| each.segment.action == SegmentKind::Warmup));
+        warmup.is_some_and(|warmup| warmup.is_spoiled_by_host())
+    };
     if load.is_cut_short() {
         Some("was cut short")
-    } else if load.counted.iter().any(|step| step.is_spoiled_by_host()) {
+    } else if load
+        .counted
+        .iter()
+        .any(|step| step.is_spoiled_by_host() || step.segments.iter().any(follows_spoiled_warmup))
+    {
         Some("was stopped by the host")
     } else if load.counted.iter().any(|step| step.has_unmet_hold()) {
         Some("did not meet its hold")
+    } else if load.counted.iter().any(|step| step.is_hold_searching()) {
+        Some("had not settled on a rate for its hold")
     } else if load.counted.iter().any(|step| step.has_warning(WarningCode::Unwritten)) {
         Some("read blocks that were never written")
     } else {
@@ -152,8 +184,29 @@ impl<'c> Matching<'c> {
                 let name = if by_drive { format!("{} on {drive}", row.load) } else { row.load.clone() };
                 matching.add(name, row, baseline, new);
             }
+            matching.add_searches(by_drive.then_some(drive), baseline, new);
         }
         matching
+    }
+
+    /// A run that lacks an answer has failed, or lacks the trials too.
+    fn add_searches(&mut self, drive: Option<&str>, baseline: &[&Subject<'_>], new: &[&Subject<'_>]) {
+        let is_used = |subject: &&&Subject<'_>| !self.left_out.contains_key(&subject.place);
+        let [before, after] = [baseline, new]
+            .map(|group| Vec::from_iter(group.iter().filter(is_used).map(|subject| answers_of(subject))));
+        for place in 0..before.iter().map(Vec::len).max().unwrap_or_default() {
+            let [before, after] = [&before, &after].map(|group| {
+                Vec::from_iter(group.iter().filter_map(|answers| Some((*answers.get(place)?)? as f64)))
+            });
+            if !before.is_empty() && !after.is_empty() {
+                let on_drive = drive.map(|drive| format!(" on {drive}")).unwrap_or_default();
+                self.searches.push(MatchedSearch {
+                    name: format!("search {}{on_drive}", place + 1),
+                    before,
+                    after,
+                });
+            }
+        }
     }
 
     fn difference(&mut self, one: Run<'c>, other: Run<'c>) -> Option<&'static str> {
@@ -214,7 +267,7 @@ impl<'c> Matching<'c> {
             return Err(format!("the new group did not run it as {} did", before[0].0.name));
         };
         for (subject, load) in after {
-            if let Some(flaw) = flaw_of_load(load) {
+            if let Some(flaw) = flaw_of_load((subject, load)) {
                 return Err(format!("it {flaw} in {}", subject.name));
             }
         }
@@ -226,7 +279,7 @@ impl<'c> Matching<'c> {
         let mut like = Vec::new();
         let mut left_out = Vec::new();
         for (subject, load) in before {
-            if let Some(flaw) = flaw_of_run(subject).or(flaw_of_load(load)) {
+            if let Some(flaw) = flaw_of_run(subject).or(flaw_of_load((subject, load))) {
                 left_out.push((subject, flaw.to_owned()));
             } else if let Some(how) = self.difference((subject, load), first_new) {
                 left_out.push((subject, format!("ran {how}")));

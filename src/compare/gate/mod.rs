@@ -8,14 +8,17 @@ mod matching;
 pub use limits::GateLimits;
 
 use super::changes::{FIGURES, RISK};
-use super::interval::{self, MOST_RUNS_OF_GATE};
+use super::interval::{self, MOST_RUNS_OF_GATE, Scatter};
 use super::{Change, Changes, Comparison, Groups, Subject, list_names};
 use crate::figures::Gathered;
 use crate::load::Metric;
 use crate::record::{Evidence, Verdict};
 use crate::units::{Nanos, show};
 use limits::GateLimit;
-use matching::{MatchedLoad, Matching};
+use matching::{MatchedLoad, MatchedSearch, Matching};
+
+/// Half of the 2% to which a search usually narrows.
+const SEARCH_RESOLUTION: f64 = 0.01;
 
 /// One thing that the gate judged.
 pub struct GateCase {
@@ -51,6 +54,25 @@ impl GateCase {
         let unjudged = (verdict == Some(Verdict::NotJudged)).then_some("was not judged");
         let flaw = matching::flaw_of_run(subject).or(unjudged)?;
         Some(Self::gap("the new run", format!("the new run {name} {flaw}")))
+    }
+
+    fn of_search(search: &MatchedSearch, limit: GateLimit, risk: f64) -> Self {
+        let scatters = [&search.before, &search.after].map(|answers| Scatter::of(answers, SEARCH_RESOLUTION));
+        let [before, after] = scatters.map(|scatter| scatter.geometric_mean());
+        let name = format!("the answer of {}", search.name);
+        let figures = format!("{} against {}", show::count(after), show::count(before));
+        let mut words = format!("{name} changed by {}, to {figures}", show::change(before, after));
+        let evidence = if limit.for_baseline(before).is_met_by(after) {
+            Evidence::of_success()
+        } else if interval::is_within_scatter(scatters[0], scatters[1], risk) {
+            words +=
+                &format!(", which is past the limit of {} but within the baseline's scatter", limit.worse_by);
+            Evidence::of_gap(&words)
+        } else {
+            words += &format!(", which is past the limit of {}", limit.worse_by);
+            Evidence::of_failure(&words)
+        };
+        Self { name, evidence, words }
     }
 
     /// It also puts its verdict in the change.
@@ -162,6 +184,9 @@ impl Gate {
             if gap.is_none() {
                 samples.push(load.before.len());
             }
+        }
+        if let Some(limit) = limits.0.iter().find(|limit| limit.metric.is_speed()) {
+            cases.extend(matching.searches.iter().map(|search| GateCase::of_search(search, *limit, risk)));
         }
         for limit in &limits.0 {
             if matching.new_drives.is_empty() && limited.iter().all(|(_, used, _)| used != limit) {

@@ -159,7 +159,7 @@ fn weigh_conditions(
         marks::hit(Mark::StreamNeverRan);
         evidence.gap(format!("{name}: it ended before \"{stream}\" had done any I/O"));
     }
-    if result.is_hold_searching() {
+    if figures.is_hold_searching() {
         evidence.gap(format!("{name}: its hold had not settled on a rate"));
     }
     let stopped = figures.unseen.host_stopped;
@@ -332,7 +332,7 @@ impl LimitJudge {
 
     /// With only the limits that more load can break. The least speed of the `raised` streams is met by going higher.
     pub fn of_overload(mut self, step: &Step, raised: &[usize]) -> Self {
-        let is_on_speed = |limit: &Limit| limit.metric().is_some_and(Metric::is_speed);
+        let is_on_speed = |limit: &Limit| limit.metric().is_some_and(|metric| !metric.is_better_lower());
         let follows_dial = |limit: &Limit| raised.iter().any(|place| limit.is_on(&step.streams[*place]));
         self.standings.retain(|Standing { limit, .. }| {
             !(is_on_speed(limit) && limit.is_met_by(f64::MAX) && follows_dial(limit))
@@ -416,6 +416,32 @@ impl LimitJudge {
         }
     }
 
+    /// A pause empties the queue of a rate, and lets a drive that is being written recover.
+    fn weigh_rests(&self, result: &StepResult, evidence: &mut Evidence) {
+        let name = result.step.name();
+        for standing in self.standings.iter().filter(|standing| is_on(&standing.limit, &result.step)) {
+            let title = &standing.title;
+            for totals in result.before_pauses.iter().filter(|_| result.step.writes()) {
+                let value = standing.figure_in(result, totals).ok();
+                if standing.is_broken_by(value) {
+                    let shown = standing.show(value);
+                    evidence.gap(format!(
+                        "{name}: {title} was {shown} just before a pause, in which the drive could recover"
+                    ));
+                }
+            }
+            if standing.limit.metric() == Some(Metric::ResponseP99)
+                && let Ok(value) = standing.figure_in(result, &result.figures.totals)
+                && standing.limit.is_met_by(value)
+                && !standing.limit.is_met_by(value + result.backlog_at_pauses().as_secs() * 1e6)
+            {
+                evidence.gap(format!(
+                    "{name}: {title} may have been met only because its pauses dropped the backlog"
+                ));
+            }
+        }
+    }
+
     /// No later step can undo that.
     pub fn has_failed(&self) -> bool {
         self.evidence.verdict() == Verdict::Fail
@@ -468,6 +494,7 @@ impl LimitJudge {
             }
         }
         self.weigh_unsettled(result, &mut evidence);
+        self.weigh_rests(result, &mut evidence);
         weigh_conditions(result, &self.limits.unless, lacking, &mut evidence);
         self.keep(&result.step, rows, evidence.verdict());
         self.evidence.add(evidence.clone());

@@ -4,7 +4,7 @@ use super::WriteLevels;
 use crate::figures::{LoadFigures, SegmentFigures, StepFigures};
 use crate::load::Stream;
 use crate::plan::{FinishedStep, Step};
-use crate::record::{HoldState, Interval, Quote, WarningCode};
+use crate::record::{Interval, Quote, WarningCode};
 use crate::stats::{Periods, ScanResult, Totals};
 use crate::steady::SteadyJudge;
 use crate::units::Nanos;
@@ -21,6 +21,9 @@ pub struct SegmentResult {
     pub periods: Vec<Periods>,
     /// Only where a finding asks for them.
     pub levels: Option<WriteLevels>,
+    /// Its last second that was long enough to have figures.
+    #[serde(default)]
+    pub last_second: Option<Totals>,
 }
 
 pub struct StepResult {
@@ -36,6 +39,8 @@ pub struct StepResult {
     pub stretches: Vec<Arc<Interval>>,
     /// The segments after a pause or a gap that had a whole round, and did not come to be steady.
     pub unsettled: Vec<Arc<Totals>>,
+    /// The last second before each pause or gap.
+    pub before_pauses: Vec<Totals>,
 }
 
 impl StepResult {
@@ -59,6 +64,12 @@ impl StepResult {
             scan: ScanResult::default(),
             stretches: Vec::new(),
             unsettled: Vec::new(),
+            before_pauses: segments
+                .iter()
+                .rev()
+                .skip(1)
+                .filter_map(|segment| segment.last_second.clone())
+                .collect(),
         };
         for segment in segments {
             let figures = &segment.figures;
@@ -99,9 +110,16 @@ impl StepResult {
         self.figures.totals.sum(|tally| tally.operations.write.bytes)
     }
 
-    pub fn is_hold_searching(&self) -> bool {
-        self.figures.hold == HoldState::Searching
-            && self.step.streams.iter().any(|stream| stream.hold.is_some())
+    /// How far behind its rates it was at its pauses, all added up.
+    pub fn backlog_at_pauses(&self) -> Nanos {
+        let mut backlog = Nanos::ZERO;
+        for totals in &self.before_pauses {
+            let all = totals.all().combined();
+            let [response, latency] =
+                [all.response, all.latency].map(|times| times.percentile_ns(90.0).unwrap_or_default());
+            backlog += Nanos((response - latency).max(0.0) as u64);
+        }
+        backlog
     }
 
     /// Why its being steady says nothing of the load that was asked for.
@@ -112,7 +130,7 @@ impl StepResult {
         if let Some(stream) = self.figures.absent_stream() {
             return Some(format!("\"{stream}\" had done no I/O"));
         }
-        self.is_hold_searching().then(|| "its hold had not settled on a rate".into())
+        self.figures.is_hold_searching().then(|| "its hold had not settled on a rate".into())
     }
 
     /// Why its being steady says nothing of the drive.

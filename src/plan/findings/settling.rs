@@ -103,7 +103,9 @@ fn was_never_met(result: &StepResult, stream: &Stream, hold: &Hold) -> bool {
     // The first I/O is due at once, and random arrivals may be three deviations more than their rate.
     let ios = latencies.count() as f64;
     let paced_iops = (ios - f64::from(stream.threads) - 3.0 * ios.sqrt()) / own.span.as_secs();
-    result.is_hold_searching() && is_broken && paced_iops <= Hold::first_iops(stream.mean_block_bytes())
+    result.figures.is_hold_searching()
+        && is_broken
+        && paced_iops <= Hold::first_iops(stream.mean_block_bytes())
 }
 
 /// `None` for a step that holds no latency.

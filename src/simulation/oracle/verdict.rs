@@ -403,8 +403,16 @@ impl Scales<'_> {
             return self.add(true, Weight::Gap, "its search found nothing");
         };
         let rate = number(&found["value"]);
-        let best =
-            trials.iter().find(|trial| trial.parts[0].load.rates == [rate]).expect("it was never tried");
+        let last_try =
+            trials.iter().rposition(|trial| trial.parts[0].load.rates == [rate]).expect("it was never tried");
+        let best = &trials[last_try];
+        let is_slower =
+            |trial: &&StepRun<'_>| (trial.seen().count() as f64) < 0.9 * rate * trial.span().as_secs();
+        self.add(
+            self.is_calm && trials[last_try + 1..].iter().any(is_slower),
+            Weight::Gap,
+            "the drive slowed after its best trial",
+        );
         self.add(
             trials.iter().any(|trial| !self.is_whole(trial, asked)),
             Weight::Gap,
