@@ -118,7 +118,8 @@ fn prepare(
         });
     }
     let (inbox, inputs) = Inbox::new();
-    let signals = Signals::forward(inbox.clone())?;
+    let status_signal = fio.as_ref().map(FioOutputs::listen_for_status).transpose()?.flatten();
+    let signals = Signals::forward(inbox.clone(), status_signal)?;
     let mut bar = None::<ProgressBar>;
     let style =
         ProgressStyle::with_template("{msg} [{bar:30}] {binary_bytes} of {binary_total_bytes}, {eta} left")?

@@ -19,8 +19,12 @@ pub struct Signals {
 
 impl Signals {
     /// Sends signals on to the session, and keeps the last for whoever asks before there is one.
-    pub fn forward(inbox: Inbox) -> Result<Arc<Self>> {
-        let caught = crate::sys::signals::ending().into_iter().chain([SIGXFSZ]);
+    /// `spared` is one that has another meaning in this run.
+    pub fn forward(inbox: Inbox, spared: Option<i32>) -> Result<Arc<Self>> {
+        let caught = crate::sys::signals::ending()
+            .into_iter()
+            .chain([SIGXFSZ])
+            .filter(|signal| Some(*signal) != spared);
         let mut arriving = signal_hook::iterator::Signals::new(caught)?;
         let signals = Arc::<Self>::default();
         let shared = signals.clone();

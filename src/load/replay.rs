@@ -39,7 +39,7 @@ pub struct Replay {
     /// `speed max`: its times are passed over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unpaced: bool,
-    /// None of its I/Os may be moved to fit the target.
+    /// It is played as fio would: by fio's clock, and with none of its I/Os moved to fit the target.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_exact: bool,
     pub played: Played,

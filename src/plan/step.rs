@@ -55,8 +55,10 @@ pub struct Step {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobCriterion {
-    /// The places of the job's streams in its step.
+    /// The places in its step of the streams that are reported as one.
     pub streams: Range<usize>,
+    /// `None` for all of their clones together.
+    pub clone: Option<usize>,
     pub criterion: SteadyCriterion,
 }
 

@@ -328,6 +328,9 @@ impl SegmentStats {
         counts.written_bytes += report.tally.operations.write.bytes;
         let second = self.seconds.entry(tick / TICKS_PER_SECOND).or_default();
         second.stream_mut(report.stream).merge(&report.tally);
+        for watch in &mut self.criteria {
+            watch.add_report(tick / TICKS_PER_SECOND, &report, &self.segment.streams);
+        }
         *self.core_waits.entry(report.stream).or_default() += report.core_wait;
         if let Some(from) = report.held_from {
             self.held_from = Some(self.held_from.map_or(from, |earlier| earlier.min(from)));
@@ -454,7 +457,7 @@ impl SegmentStats {
         if let Some(steady) = &mut self.steady {
             steady.second(&row, is_last, news);
             for watch in &mut self.criteria {
-                watch.add_second(&row.totals);
+                watch.end_row(&row.totals, end.0 / Nanos::SECOND.0);
             }
             self.has_met_criteria = steady.judge.steadiness() == Steadiness::Steady
                 && self.criteria.iter().all(CriterionWatch::lets_step_end);

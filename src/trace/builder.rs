@@ -103,6 +103,11 @@ impl TraceBuilder {
         }
     }
 
+    /// Unless it has begun. Otherwise it begins with its first I/O.
+    pub fn begin_at(&mut self, at: Nanos) {
+        self.first_at.get_or_insert(at);
+    }
+
     pub fn add(&mut self, io: TracedIo) -> Result<()> {
         let largest = if io.kind == IoKind::Data(Operation::Trim) { TRIM_LIMIT } else { LARGEST_TRACED };
         let len = Bytes(io.len.into());

@@ -31,7 +31,8 @@ fn time(microseconds: u64) -> Nanos {
     Nanos(microseconds.saturating_mul(1000)).min(Nanos::NEVER)
 }
 
-pub(super) fn read(input: impl BufRead, trace: &mut TraceBuilder) -> Result<()> {
+/// `has_fios_times` plays it by fio's own clock, which begins before the first I/O.
+pub(super) fn read(input: impl BufRead, has_fios_times: bool, trace: &mut TraceBuilder) -> Result<()> {
     let mut version = None;
     let mut now = Nanos::ZERO;
     lines::read(input, |words| {
@@ -54,8 +55,20 @@ pub(super) fn read(input: impl BufRead, trace: &mut TraceBuilder) -> Result<()> 
         }
         let action = words.get(1).context("it ends before its action; mend or remove the line")?;
         let operation = match text::word(action).as_str() {
-            "add" | "open" | "close" => return Ok(()),
+            "add" | "open" | "close" => {
+                if has_fios_times && now > Nanos::ZERO {
+                    trace.begin_at(now);
+                }
+                return Ok(());
+            }
             "sync" | "datasync" => return trace.add(TracedIo::flush(now)),
+            // Whatever its manual says, fio waits until so many milliseconds after its start.
+            "wait" if version == Some(Version::Two) && has_fios_times => {
+                let until_ms: u64 = lines::number(words.get(2), "milliseconds to wait")?;
+                trace.begin_at(Nanos::ZERO);
+                now = now.max(time(until_ms.saturating_mul(1000)));
+                return Ok(());
+            }
             "wait" if version == Some(Version::Two) => {
                 let wait_us = lines::number(words.get(2), "microseconds to wait")?;
                 if wait_us >= LEAST_WAIT_US {

@@ -67,12 +67,13 @@ fn files_of(path: &Path) -> Vec<PathBuf> {
     if files.is_empty() { vec![path.into()] } else { files }
 }
 
-fn read_as(form: Form, path: &Path, disk: Option<&str>, begins_at: Stage) -> Result<TraceBuilder> {
+fn read_as(form: Form, name: &TraceName, begins_at: Stage) -> Result<TraceBuilder> {
+    let path = name.path.as_path();
     let mut trace = TraceBuilder::new(begins_at)?;
     match form {
         Form::Session => captured::read(&SessionReader::open(path)?, &mut trace)?,
-        Form::Iolog => iolog::read(open(path)?, &mut trace)?,
-        Form::Csv(columns) => block_csv::read(open(path)?, columns, disk, &mut trace)?,
+        Form::Iolog => iolog::read(open(path)?, name.has_fios_times, &mut trace)?,
+        Form::Csv(columns) => block_csv::read(open(path)?, columns, name.disk.as_deref(), &mut trace)?,
         Form::Blkparse => blkparse::read(open(path)?, &mut trace)?,
         Form::Blktrace => {
             let mut files = Vec::new();
@@ -92,21 +93,22 @@ fn read_as(form: Form, path: &Path, disk: Option<&str>, begins_at: Stage) -> Res
     Ok(trace)
 }
 
-pub(super) fn read(path: &Path, disk: Option<&str>) -> Result<Trace> {
+pub(super) fn read(name: &TraceName) -> Result<Trace> {
+    let path = name.path.as_path();
     // A processor that saw no event leaves an empty file.
     let has_bytes = |file: &PathBuf| file.metadata().is_ok_and(|meta| meta.len() > 0);
     let first = if has_bytes(&path.into()) { None } else { files_of(path).into_iter().find(has_bytes) };
     let form = form_of(open(first.as_deref().unwrap_or(path))?.fill_buf()?)?;
     ensure!(
-        disk.is_none() || matches!(form, Form::Csv(_)),
+        name.disk.is_none() || matches!(form, Form::Csv(_)),
         "only a trace in CSV has disks to choose from; leave that out"
     );
     let is_of_block_layer = matches!(form, Form::Blktrace | Form::Blkparse);
-    let mut builder = read_as(form, path, disk, Stage::Issued)?;
+    let mut builder = read_as(form, name, Stage::Issued)?;
     // Device mapper and md issue no requests of their own, and some traces keep only the completions.
     for stage in [Stage::Queued, Stage::Completed] {
         if is_of_block_layer && !builder.has_ios() {
-            builder = read_as(form, path, disk, stage)?;
+            builder = read_as(form, name, stage)?;
         }
     }
     let mut trace = builder.finish()?;
@@ -139,8 +141,19 @@ fn describe(replay: &Replay, trace: &Trace) -> String {
     format!("the trace {} has {} {time}, and reaches to {}", replay.name(), counts.join(", "), contents.reach)
 }
 
-/// A path, and the disk that was chosen in it.
-type TraceName = (String, Option<String>);
+/// A file, and how it is to be read.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct TraceName {
+    pub path: PathBuf,
+    pub disk: Option<String>,
+    pub has_fios_times: bool,
+}
+
+impl TraceName {
+    fn of(replay: &Replay) -> Self {
+        Self { path: replay.path.clone().into(), disk: replay.disk.clone(), has_fios_times: replay.is_exact }
+    }
+}
 
 /// Its copies share one shelf.
 #[derive(Clone, Debug, Default)]
@@ -148,7 +161,7 @@ pub struct TraceShelf(Arc<Mutex<HashMap<TraceName, Arc<Trace>>>>);
 
 impl TraceShelf {
     pub fn get(&self, replay: &Replay) -> Option<Arc<Trace>> {
-        sys::lock(&self.0).get(&(replay.path.clone(), replay.disk.clone())).cloned()
+        sys::lock(&self.0).get(&TraceName::of(replay)).cloned()
     }
 
     /// Reads a stream's trace, if it has one, and gives it that trace's shape. The first time, it gives words on it.
@@ -161,13 +174,11 @@ impl TraceShelf {
         let trace = match self.get(replay) {
             Some(trace) => trace,
             None => {
-                let trace = Arc::new(
-                    read(Path::new(&replay.path), replay.disk.as_deref())
-                        .with_context(|| format!("the trace {shown}"))?,
-                );
+                let trace =
+                    Arc::new(read(&TraceName::of(replay)).with_context(|| format!("the trace {shown}"))?);
                 notes.push(describe(replay, &trace));
                 notes.extend(trace.remarks.iter().map(|remark| format!("{}: {remark}", replay.name())));
-                sys::lock(&self.0).insert((replay.path.clone(), replay.disk.clone()), trace.clone());
+                sys::lock(&self.0).insert(TraceName::of(replay), trace.clone());
                 trace
             }
         };

@@ -2,7 +2,7 @@
 
 use super::packing::{pack, unpack};
 use super::requests::RequestsInFlight;
-use super::shelf::read;
+use super::shelf::{TraceName, read};
 use super::*;
 use crate::load::{Operation, Region, Stream};
 use crate::testing::{seeded, stream};
@@ -99,7 +99,7 @@ fn read_files(files: &[(&str, &[u8])]) -> anyhow::Result<Trace> {
     for (name, bytes) in files {
         std::fs::write(folder.path().join(name), bytes).unwrap();
     }
-    read(&folder.path().join(files[0].0), None)
+    read(&TraceName { path: folder.path().join(files[0].0), ..TraceName::default() })
 }
 
 fn ios_in(trace: &Trace) -> Vec<TracedIo> {

@@ -923,3 +923,51 @@ fn a_log_of_reads_drops_the_page_cache_whatever_rw_says_and_after_a_ramp() {
         calls.lines().filter(|line| line.contains("DONTNEED") || line.contains("pread64("));
     assert!(drops_and_reads.nth_back(1).unwrap().contains("DONTNEED"), "{calls}");
 }
+
+#[test]
+fn clones_and_groups_run_until_what_is_reported_meets_its_criterion() {
+    let lab = lab();
+    let load =
+        format!("{SIMULATED} --rate_iops=200 --rate_process=poisson --ss_dur=3 --randseed=1 --runtime=900");
+    for jobs in
+        ["--ss=iops:6% --name=a --numjobs=4", "--ss=iops:15 --group_reporting --name=a --name=b --name=c"]
+    {
+        for job in jobs_of(&lab, &format!("{load} {jobs}")) {
+            assert!(
+                job["steadystate"]["attained"] == 1 && number(&job["read"]["runtime"]) < 900_000.0,
+                "{job}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_signal_asks_for_the_figures_so_far_and_the_job_goes_on() {
+    let lab = lab();
+    let job = "--name=a --size=1m --rate_iops=100 --time_based --runtime=4 --minimal --status-interval=1h";
+    let is_running = "until [ -s a.0.0 ] || ! kill -0 $!; do sleep 0.05; done";
+    let lines = lab.shell(&format!("link/fio {job} & {is_running}; kill -USR1 $!; wait $!"));
+    assert_eq!(lines.lines().count(), 2, "{lines}");
+}
+
+#[test]
+#[ignore = "needs fio"]
+fn a_log_takes_as_long_as_in_fio_and_a_null_verify_reads_back() {
+    let lab = lab();
+    lab.write("t", vec![1; 1 << 20]);
+    lab.write("two", "fio version 2 iolog\nt add\nt open\nt read 0 4096\nt wait 1500 0\nt read 4096 4096\n");
+    lab.write(
+        "three",
+        "fio version 3 iolog\n5 t add\n10 t open\n1000000 t read 0 4096\n1500000 t read 4096 4096\n",
+    );
+    for (job, field) in [
+        ("--read_iolog=two", "runtime"),
+        ("--read_iolog=three", "runtime"),
+        ("--size=1m --rw=write --verify=null --unlink=1", "total_ios"),
+    ] {
+        let theirs: Value =
+            serde_json::from_str(&lab.shell(&format!("fio --name=a {job} --output-format=json"))).unwrap();
+        let ours = jobs_of(&lab, &format!("--name=a {job}"));
+        assert_near(number(&ours[0]["read"][field]), number(&theirs["jobs"][0]["read"][field]), 0.6);
+    }
+}

@@ -52,7 +52,9 @@ pub fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
     stream.duplicates = values.share("dedupe_percentage").unwrap_or_default();
     let method = values.read("verify", |typed| Ok(text::word(typed)));
     stream.verify = match method.as_deref() {
-        Some("0" | "none" | "null") => false,
+        Some("0" | "none") => false,
+        // fio then reads back what it wrote, and compares nothing.
+        Some("null") => stream.writes(),
         Some(_) => true,
         None => values.has("verify_pattern"),
     };

@@ -90,6 +90,7 @@ pub fn steady_criterion(values: &FioValues<'_>) -> Option<SteadyCriterion> {
     values.read("steadystate", |typed| {
         let (name, limit) = typed.split_once(':').context("it needs a limit, as in iops:2%")?;
         let name = text::word(name);
+
         let figures =
             [("iops", SteadyFigure::Iops), ("bw", SteadyFigure::Bandwidth), ("lat", SteadyFigure::Latency)];
         let figure = choose(name.trim_end_matches("_slope"), &figures)?;

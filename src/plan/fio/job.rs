@@ -19,6 +19,7 @@ pub struct FioJob {
     /// It waits for the jobs before it, by a stonewall or by `wait_for`.
     pub begins_step: bool,
     pub new_group: bool,
+    pub group_reporting: bool,
     pub exitall: bool,
     pub exit_scope: ExitScope,
     pub overwrite: bool,
@@ -104,6 +105,7 @@ impl FioJob {
             stonewall: values.is_on("stonewall") || section.follows_file,
             begins_step: false,
             new_group: values.is_on("new_group"),
+            group_reporting: values.is_on("group_reporting"),
             exitall: values.is_on("exitall"),
             exit_scope: values
                 .read("exit_what", |typed| text::choose(typed, "scope", &EXIT_SCOPES))

@@ -33,6 +33,7 @@ fn play(values: &FioValues<'_>, log: &str, stream: &mut Stream, traces: &TraceSh
     );
     refuse_unplayable(values, stream);
     stream.set("trace", log)?;
+    stream.replay.as_mut().context("it names no log")?.is_exact = true;
     for remark in traces.attach(stream).map_err(|error| anyhow!("{error:#}"))? {
         values.note("read_iolog", remark);
     }
@@ -44,7 +45,7 @@ fn play(values: &FioValues<'_>, log: &str, stream: &mut Stream, traces: &TraceSh
             || values.section.typed_filename.as_deref().is_some_and(crate::target::is_simulated),
         "it names several files or devices, and a job here has one; choose that with replay_redirect"
     );
-    replay.is_exact = true;
+
     replay.is_unpaced = values.is_on("replay_no_stall");
     if replay.duration().is_some() {
         replay.speed = f64::from(values.count("replay_time_scale").unwrap_or(100)) / 100.0;

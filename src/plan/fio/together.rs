@@ -2,7 +2,7 @@
 
 use super::JobSource;
 use super::job::{ExitScope, FioJob};
-use crate::load::{Pattern, STREAM_LIMIT, Stream};
+use crate::load::{Pattern, STREAM_LIMIT, Stream, THREAD_LIMIT};
 use crate::plan::findings::FindingSpec;
 use crate::plan::{JobCriterion, Plan, PlanInputs, Repetition, Step, StepGroup};
 use crate::problems::Problems;
@@ -179,13 +179,24 @@ fn limits_of(jobs: &[FioJob]) -> Vec<FindingSpec> {
     specs
 }
 
+/// Each is on what fio reports as one: a clone, or the jobs of a group.
 fn criteria_of(jobs: &[FioJob]) -> Vec<JobCriterion> {
     let mut criteria = Vec::new();
     let mut first = 0;
-    for job in jobs {
-        let streams = first..first + job.streams.len();
+    for entry in jobs.chunk_by(|_, next| next.group_reporting && !next.new_group) {
+        let streams = first..first + entry.iter().map(|job| job.streams.len()).sum::<usize>();
         first = streams.end;
-        criteria.extend(job.steady_criterion.clone().map(|criterion| JobCriterion { streams, criterion }));
+        let clones: Vec<Option<usize>> = match entry {
+            [only] if !only.group_reporting => {
+                (0..only.streams[0].threads.min(THREAD_LIMIT) as usize).map(Some).collect()
+            }
+            _ => vec![None],
+        };
+        for criterion in entry.iter().flat_map(|job| &job.steady_criterion) {
+            for &clone in &clones {
+                criteria.push(JobCriterion { streams: streams.clone(), clone, criterion: criterion.clone() });
+            }
+        }
     }
     criteria
 }

@@ -29,6 +29,8 @@ use figures::ThreadFigures;
 use idleness::{IdleCounters, Idleness};
 use status::StatusWriter;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const SEAL_KIND: &str = "fio";
 /// The release of fio whose forms these are.
@@ -60,6 +62,7 @@ pub struct FioOutputs {
     processors: Option<IdleCounters>,
     status: Option<StatusWriter>,
     status_due: Nanos,
+    is_status_asked: Arc<AtomicBool>,
     /// What is left for stdout, once the run is over.
     pub for_stdout: Option<String>,
 }
@@ -77,9 +80,19 @@ impl FioOutputs {
             } else {
                 Nanos::NEVER
             },
+            is_status_asked: Arc::default(),
             for_stdout: None,
             asked,
         }
+    }
+
+    /// Gives the signal by which a program that calls fio asks for the figures so far.
+    pub fn listen_for_status(&self) -> Result<Option<i32>> {
+        if self.asked.called_as != CalledAs::Fio {
+            return Ok(None);
+        }
+        signal_hook::flag::register(libc::SIGUSR1, self.is_status_asked.clone())?;
+        Ok(Some(libc::SIGUSR1))
     }
 
     /// Refuses each that would overwrite somebody's data, and creates nothing. `others` are the run's own files.
@@ -122,7 +135,9 @@ impl FioOutputs {
         }
         match (&entry.record, entry.target) {
             (Record::Thread(told), Some(target)) => self.threads.add(&self.asked, timeline, target, told),
-            (Record::Second(second), _) if second.end() >= self.status_due => {
+            (Record::Second(second), _)
+                if self.is_status_asked.swap(false, Ordering::Relaxed) || second.end() >= self.status_due =>
+            {
                 self.give_status(timeline, second.end());
             }
             _ => {}
