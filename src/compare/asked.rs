@@ -3,12 +3,33 @@
 use super::Subject;
 use crate::figures::LoadIdentity;
 use crate::load::{Stream, WorkAmount};
-use crate::record::{Departure, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
+use crate::record::{Departure, Found, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
+use crate::steady::SteadyRule;
 use crate::timeline::TargetHistory;
 use crate::units::Nanos;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 const SAME_SHARE: f64 = 0.001;
+
+/// What must be so before a load is steady, with each fraction as its bits.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct AskedRule {
+    round: Nanos,
+    min_fills: u64,
+    min_duration: Nanos,
+    max_drift: Option<u64>,
+}
+
+impl AskedRule {
+    fn of(rule: &SteadyRule) -> Self {
+        Self {
+            round: rule.round,
+            min_fills: rule.min_fills.to_bits(),
+            min_duration: rule.min_duration,
+            max_drift: rule.max_drift.map(|limit| limit.0.to_bits()),
+        }
+    }
+}
 
 /// One thing that was asked of a drive.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -17,8 +38,7 @@ enum AskedTest {
         load: LoadIdentity,
         time: Option<Nanos>,
         amounts: String,
-        /// The length of a round and the fills, if it runs until steady.
-        steady_rule: Option<(Nanos, u64)>,
+        steady_rule: Option<AskedRule>,
         is_buffered: bool,
         /// Those of its own table.
         limits: Vec<String>,
@@ -26,8 +46,12 @@ enum AskedTest {
     /// A test in which the drive's own results chose the loads.
     ChosenFrom(u64),
     WarmUp(Option<Nanos>),
-    /// How that is done depends on the drive.
-    Settling,
+    /// Its load depends on the drive.
+    Settling {
+        steady_rule: Option<AskedRule>,
+        time: Option<Nanos>,
+        amounts: String,
+    },
     Purge,
     Fills {
         passes: u32,
@@ -65,6 +89,10 @@ impl AskedTests {
     }
 }
 
+fn has_time_by_size(stream: &Stream) -> bool {
+    stream.is_paced() && matches!(stream.amount, Some(WorkAmount::Fills(_) | WorkAmount::Passes(_)))
+}
+
 /// One plan may give a single fill only to the drives that need it.
 fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
     let info = &history.info;
@@ -84,6 +112,11 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
     for first in beginnings {
         let Segment { start, purpose, action, streams, goal, rule, .. } = first;
         let test = first.block().and_then(|block| history.test(block));
+        let is_until_steady = test.is_some_and(|test| test.quote == Quote::Window);
+        let settles = goal.steady || (is_until_steady && rule.min_fills > 0.0);
+        let steady_rule = settles.then(|| AskedRule::of(rule));
+        let amounts = format!("{:?}", Vec::from_iter(streams.iter().filter_map(|stream| stream.amount)));
+        let time = goal.duration.filter(|_| !streams.iter().any(has_time_by_size));
         if *action == SegmentKind::Warmup {
             tests.add(AskedTest::WarmUp(goal.duration), *start, false);
         } else if let Some(digest) = test.and_then(|test| test.chosen_from) {
@@ -107,9 +140,8 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
         } else if *action == SegmentKind::Purge {
             tests.add(AskedTest::Purge, *start, false);
         } else if *purpose == Purpose::Precondition {
-            tests.add(AskedTest::Settling, *start, false);
+            tests.add(AskedTest::Settling { steady_rule, time, amounts }, *start, false);
         } else if *purpose == Purpose::Measure {
-            let amounts: Vec<_> = streams.iter().filter_map(|stream| stream.amount).collect();
             let own_findings = history
                 .findings
                 .iter()
@@ -123,13 +155,11 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
             let asked = AskedTest::Load {
                 limits,
                 load: LoadIdentity::of(first, &info.geometry()).in_any_way(),
-                // The time that an amount takes depends on the drive's size.
-                time: if amounts.is_empty() { goal.duration } else { None },
-                amounts: format!("{amounts:?}"),
-                steady_rule: goal.steady.then_some((rule.round, rule.min_fills.to_bits())),
+                time,
+                amounts,
+                steady_rule,
                 is_buffered: streams.iter().any(|stream| stream.buffered),
             };
-            let is_until_steady = test.is_some_and(|test| test.quote == Quote::Window);
             tests.add(asked, *start, !is_until_steady);
         }
     }
@@ -137,10 +167,25 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
     tests
 }
 
-/// Regions are alike if they have the same size, or are the same share of their targets.
+/// Regions are alike if they are the same bytes, or the same part of their targets.
 fn have_like_regions(one: &TargetHistory, other: &TargetHistory) -> bool {
-    let share = |history: &TargetHistory| history.info.region.len as f64 / history.info.size_bytes.0 as f64;
-    one.info.region.len == other.info.region.len || (share(one) - share(other)).abs() < SAME_SHARE
+    let [[start, len], [other_start, other_len]] = [one, other].map(|history| {
+        let info = &history.info;
+        [info.region.start, info.region.len].map(|bytes| bytes as f64 / info.size_bytes.0 as f64)
+    });
+    let is_near = |share: f64, other_share: f64| (share - other_share).abs() < len * SAME_SHARE;
+    one.info.region == other.info.region || (is_near(start, other_start) && is_near(len, other_len))
+}
+
+fn verdict_kinds(history: &TargetHistory) -> BTreeSet<&'static str> {
+    let mut kinds = BTreeSet::new();
+    for finding in history.findings.iter().filter(|finding| finding.verdict().is_some()) {
+        kinds.insert(match &finding.found {
+            Found::Logs { strict: true, .. } => "strict logs",
+            found => found.into(),
+        });
+    }
+    kinds
 }
 
 /// For each of two runs, when it first did something else than the other. It is `NEVER` if it did not.
@@ -154,4 +199,5 @@ pub(super) fn ran_same_test(one: &Subject<'_>, other: &Subject<'_>) -> bool {
     let is_one_plan = one.timeline.info.plan == other.timeline.info.plan;
     asked_tests(one.history, is_one_plan).list == asked_tests(other.history, is_one_plan).list
         && have_like_regions(one.history, other.history)
+        && verdict_kinds(one.history) == verdict_kinds(other.history)
 }

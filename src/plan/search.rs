@@ -7,8 +7,12 @@ use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
 use crate::units::{Nanos, Percent, Rate, show};
 use serde::{Deserialize, Serialize};
 
-/// A later trial that does less than this share of the best one's IOPS shows that the drive may have slowed since.
+/// A harder load that does less than this share of an earlier one's IOPS shows that the drive may have slowed since.
 const SLOWED_TO: f64 = 0.95;
+
+pub(super) fn slowed_to(earlier_iops: f64, later_iops: f64) -> Option<f64> {
+    (later_iops < earlier_iops * SLOWED_TO).then_some(later_iops)
+}
 
 /// A value that was tried, and how it did.
 #[derive(Clone, Debug)]
@@ -92,8 +96,9 @@ pub fn best_of(trials: &[Trial]) -> Option<usize> {
 /// The best value, if the trials since it passed give cause to try it again.
 fn doubted(trials: &[Trial]) -> Option<u64> {
     let (best, later) = trials[best_of(trials)?..].split_first()?;
-    let is_slower =
-        |trial: &Trial| trial.iops.zip(best.iops).is_some_and(|(own, of_best)| own < of_best * SLOWED_TO);
+    let is_slower = |trial: &Trial| {
+        best.iops.zip(trial.iops).and_then(|(earlier, later)| slowed_to(earlier, later)).is_some()
+    };
     later.iter().any(|trial| trial.passed() || is_slower(trial)).then_some(best.value)
 }
 

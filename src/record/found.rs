@@ -64,6 +64,9 @@ pub enum Found {
     },
     Logs {
         cautions: usize,
+        /// A caution would fail it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        strict: bool,
         new_media_errors: Option<u64>,
         /// As `iodyno health` gives them.
         lines: Vec<Value>,
@@ -119,6 +122,9 @@ pub enum Found {
         /// No higher rate was shown to be too much. Unknown in older sessions.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         at_least: Option<bool>,
+        /// What a later rung did, if that was clearly less.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        slowed_to_iops: Option<f64>,
         points: Vec<PointFigures>,
     },
     Ratio {

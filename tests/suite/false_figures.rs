@@ -17,8 +17,7 @@ fn column(lab: &Lab, session: &str, name: &str) -> Vec<String> {
     sheet.lines().skip(1).map(|row| row.split(',').nth(place).unwrap().into()).collect()
 }
 
-/// The peak memory in KiB and the processor's seconds.
-fn cost(lab: &Lab, arguments: &str) -> (f64, f64) {
+fn processor_seconds(lab: &Lab, arguments: &str) -> f64 {
     let child = lab.command(&format!("exec iodyno {arguments} > /dev/null 2>&1")).spawn().unwrap().id();
     let mut status = 0;
     // SAFETY: all zeros are a valid `rusage`, and the kernel writes no more than one.
@@ -28,7 +27,14 @@ fn cost(lab: &Lab, arguments: &str) -> (f64, f64) {
         usage
     };
     assert_eq!(status, 0, "{arguments}");
-    (usage.ru_maxrss as f64, usage.ru_utime.tv_sec as f64 + usage.ru_utime.tv_usec as f64 / 1e6)
+    usage.ru_utime.tv_sec as f64 + usage.ru_utime.tv_usec as f64 / 1e6
+}
+
+/// The peak that `wait4` gives would count the memory of the tests, from which the child was forked.
+fn peak_kib(lab: &Lab, arguments: &str) -> f64 {
+    let peaks = "while grep VmHWM /proc/$!/status 2> /dev/null; do sleep 0.02; done";
+    let lines = lab.shell(&format!("iodyno {arguments} > /dev/null 2>&1 & {peaks}; wait $!"));
+    lines.split_whitespace().nth_back(1).unwrap().parse().unwrap()
 }
 
 #[test]
@@ -242,7 +248,7 @@ fn a_damaged_table_or_checkpoint_gets_a_message() {
 fn memory_does_not_grow_with_the_hours() {
     let lab = Lab::new();
     let [short, long] = ["1h", "6h"]
-        .map(|time| cost(&lab, &format!("run sim:ssd --rate 10 --duration {time} --no-record")).0);
+        .map(|time| peak_kib(&lab, &format!("run sim:ssd --rate 10 --duration {time} --no-record")));
     assert!(long - short < 4096.0, "{short} KiB after an hour, and {long} after six");
 }
 
@@ -253,7 +259,7 @@ fn a_reports_time_is_in_proportion_to_its_steps() {
     let [few, many] = [500, 4000].map(|count| {
         let plan = format!("[[step]]\nread = 0\nqd = 1\nios = 3\nrate = {{ from = 1001, to = {}, step = 1 }}\nrequire = 'max<=1s'", 1000 + count);
         lab.run_plan(&format!("sim:ssd --record {count}"), &plan);
-        ["", "--html p.html", "--csv", "--json"].map(|form| cost(&lab, &format!("report {count} {form}")).1)
+        ["", "--html p.html", "--csv", "--json"].map(|form| processor_seconds(&lab, &format!("report {count} {form}")))
     });
     assert!(few.iter().zip(many).all(|(few, many)| many < (few + 0.02) * 20.0), "{few:?} s, and {many:?} s");
 }
@@ -474,4 +480,25 @@ fn the_time_to_catch_up_counts_against_a_rate_once() {
             assert!(verdict(&summary) == "fail" && message.contains(words), "{work}: {message}");
         }
     }
+}
+
+#[test]
+fn a_ladder_gives_its_rates_in_one_measure_and_says_when_the_drive_has_slowed_since() {
+    let lab = Lab::new();
+    let highest = |target: &str, steps: &str| {
+        let summary = lab.run_plan(target, &format!("{steps}\nfinding = {{ kind = 'highest_rate' }}")).json();
+        finding(&summary, "highest_rate").clone()
+    };
+    let over_cliff = highest(
+        "sim:ssd --seed 1",
+        "[[step]]\nread = 0\nrate = [{ from = '35k', step = '1k' }]\nduration = 4",
+    );
+    assert!(number(&over_cliff["slowed_to_iops"]) < 35_000.0, "{over_cliff}");
+    let beside = "duration = 0.5\nrate = [{ from = '40k', factor = 2 }]\nadd = 'log read 0 rate 30k'";
+    let of_both =
+        highest("sim:ssd --size 64M --seed 1", &format!("[[step]]\naction = 'fill'\n[[step]]\n{beside}"));
+    assert!(
+        of_both["rate_iops"] == 110_000.0 && of_both["message"].to_string().contains("at 190k"),
+        "{of_both}"
+    );
 }

@@ -1768,7 +1768,7 @@ fn a_limit_is_not_met_by_the_rest_that_a_pause_gives() {
     let behind = "[[step]]\naction = 'fill'\n[[step]]\nqd = 1\nrate = 12360\nduration = 4";
     for (target, plan, words) in [
         ("sim:consumer:cache=16M", format!("{in_order}\nrequire = 'bandwidth>=192MB/s'"), "could recover"),
-        (SMALL, format!("{behind}\nrequire = 'response_p99<=30ms'"), "dropped the backlog"),
+        (SMALL, format!("{behind}\nrequire = 'response_p99<=30ms'"), "let the drive catch up"),
     ] {
         let lab = Lab::new();
         assert_eq!(judged(&lab, target, &plan), "fail");

@@ -290,3 +290,28 @@ fn a_search_is_held_to_its_answer_and_a_hold_must_have_come_to_rest() {
         assert_gate(&gate(&lab, "old --vs new", "iops=5%"), verdict, words);
     }
 }
+
+#[test]
+fn runs_that_were_asked_for_other_things_pass_no_batch_and_no_gate() {
+    let load = "[[step]]\nread = 0\nrequire = 'iops>=1'\n";
+    let settles = "until_steady = true\nround = '200ms'\nmin_fills = 0";
+    for (flags, keys, values, differs_in_figures) in [
+        ("", "bytes = '3G'\nduration = X".into(), ["0.2", "0.4"], true),
+        ("", format!("{settles}\nmax_drift = 'X'"), ["off", "50%"], true),
+        ("", format!("{settles}\nmin_duration = X"), ["1", "2"], true),
+        ("--offset X", "duration = 0.2".into(), ["0", "1M"], true),
+        ("", "duration = 0.2\nfinding = { kind = 'X' }".into(), ["table", "health"], false),
+        ("", "duration = 0.2\nfinding = { kind = 'logs', strict = X }".into(), ["true", "false"], false),
+    ] {
+        let lab = Lab::new();
+        for (name, value) in ["a", "b", "c"].into_iter().zip([values[0], values[0], values[1]]) {
+            let target = format!("sim:ssd --size 8M --seed 1 --record {name} {flags}").replace('X', value);
+            lab.run_plan(&target, &format!("{load}{keys}").replace('X', value)).exits(0);
+        }
+        let batch = |names: &str| lab.iodyno(&format!("report {names} --json")).json()["verdict"].clone();
+        assert!(batch("a b") == "pass" && batch("a c") == "not_judged", "{flags} {keys}");
+        if differs_in_figures {
+            assert_eq!(gate(&lab, "a --vs c", "90%")["verdict"], "not_judged", "{flags} {keys}");
+        }
+    }
+}

@@ -6,6 +6,7 @@ use crate::load::Stream;
 use crate::plan::Step;
 use crate::plan::ladders::swept_keys;
 use crate::plan::peaks::LARGE_BLOCK;
+use crate::plan::search::slowed_to;
 use crate::record::{Finding, Found, GridPoint, PointFigures, StepSelector, SweepGrid, Table};
 use crate::stats::{Knee, Totals};
 use crate::units::{Percent, Rate, show};
@@ -231,7 +232,7 @@ fn rate_of(point: &Point<'_>) -> f64 {
     for (place, stream) in streams.iter().enumerate() {
         let rate = stream.rate_iops().unwrap_or_default();
         highest = highest.max(rate);
-        if totals.has_run_throughout(place) {
+        if totals.has_run_throughout(place) || (stream.delay.is_none() && !stream.comes_to_an_end()) {
             throughout += rate;
         }
     }
@@ -266,10 +267,14 @@ fn highest_rate(points: &[&Point<'_>]) -> Finding {
         .max_by(|a, b| rate_of(a).total_cmp(&rate_of(b)));
     let next = points.iter().find(|point| rate_of(point) > best.map_or(0.0, rate_of));
     let at_least = !next.is_some_and(|next| next.results.iter().any(StepResult::shows_drives_limit));
+    let higher = points.iter().filter(|point| rate_of(point) > best.map_or(f64::MAX, rate_of));
+    let slowest = higher.min_by(|a, b| a.totals().iops().total_cmp(&b.totals().iops()));
+    let slowed_to_iops =
+        best.zip(slowest).and_then(|(best, later)| slowed_to(best.totals().iops(), later.totals().iops()));
     let next = next
         .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate_of(next)), why_not_held(next)?)))
         .unwrap_or_default();
-    let message = match best {
+    let mut message = match best {
         Some(best) if at_least => format!(
             "it holds at least {}, with p99 {}, and its limit was not reached{next}",
             Rate::Iops(rate_of(best)),
@@ -282,6 +287,12 @@ fn highest_rate(points: &[&Point<'_>]) -> Finding {
         ),
         None => format!("no rate was held{next}"),
     };
+    if let Some(iops) = slowed_to_iops {
+        message += &format!(
+            "; but a later rung did only {} IOPS, so the drive may no longer hold that",
+            show::count(iops)
+        );
+    }
     let metrics = [Iops, Mean, P50, P99, P99_9, P99_99, Max, ResponseP99, Watts, IopsPerWatt];
     let mut table = table_of(points, &metrics);
     table.columns.push("held".into());
@@ -294,9 +305,14 @@ fn highest_rate(points: &[&Point<'_>]) -> Finding {
     let found = Found::HighestRate {
         rate_iops: best.map(rate_of),
         at_least: Some(at_least),
+        slowed_to_iops,
         points: figures_of(points, &metrics),
     };
-    let name = if at_least { "holds at least" } else { "highest rate held" };
+    let name = match slowed_to_iops {
+        Some(_) => "held before it slowed",
+        None if at_least => "holds at least",
+        None => "highest rate held",
+    };
     Finding::new(found, message).with_table(table).with_figure(name, Iops, best.map(rate_of))
 }
 

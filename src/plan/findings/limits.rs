@@ -430,13 +430,23 @@ impl LimitJudge {
                     ));
                 }
             }
-            if standing.limit.metric() == Some(Metric::ResponseP99)
-                && let Ok(value) = standing.figure_in(result, &result.figures.totals)
-                && standing.limit.is_met_by(value)
-                && !standing.limit.is_met_by(value + result.backlog_at_pauses().as_secs() * 1e6)
-            {
+            let Ok(value) = standing.figure_in(result, &result.figures.totals) else { continue };
+            // A drive can do no more in a rest than in as much time under load.
+            let span = result.figures.totals.span;
+            let is_flat_out =
+                result.step.streams.iter().any(|stream| stream.writes() && !stream.is_held_back());
+            let at_worst = match standing.limit.metric() {
+                Some(Metric::ResponseP99) => {
+                    value + (result.backlog_at_pauses() + result.rest).as_secs() * 1e6
+                }
+                Some(metric) if metric.is_speed() && is_flat_out => {
+                    value * span.as_secs() / (span + result.rest).as_secs()
+                }
+                _ => value,
+            };
+            if standing.limit.is_met_by(value) && !standing.limit.is_met_by(at_worst) {
                 evidence.gap(format!(
-                    "{name}: {title} may have been met only because its pauses dropped the backlog"
+                    "{name}: {title} may have been met only because its pauses let the drive catch up"
                 ));
             }
         }

@@ -113,6 +113,7 @@ pub fn logs(drive: &DriveEvidence, is_strict: bool, mut evidence: Evidence) -> F
     }
     let lines = drive.logs.now.iter().flat_map(|checkup| &checkup.lines);
     let found = Found::Logs {
+        strict: is_strict,
         cautions: cautions.len(),
         new_media_errors: drive.new_media_errors,
         lines: lines.map(|line| line.json(is_strict)).collect(),

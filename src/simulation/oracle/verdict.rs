@@ -516,6 +516,13 @@ impl Scales<'_> {
             Weight::Gap,
             &format!("table {place} rests on what was not done"),
         );
+        let asks_health = work.tables.iter().any(|table| table.action == Action::Health);
+        let is_timed_fill = asked.action == Action::Fill && matches!(asked.end, End::Time(_));
+        self.add(
+            asks_health && is_timed_fill && !is_done,
+            Weight::Gap,
+            "health needs a fill that ran out of time",
+        );
         let next_rate = work.tables.get(place + 1).and_then(|next| next.get("rate"));
         let gives_peak = next_rate.is_some_and(|rate| rate.contains("% of"));
         is_prepared &= is_done || !(settles || gives_peak || asked.action == Action::Fill);
