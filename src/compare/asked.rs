@@ -40,14 +40,18 @@ enum AskedTest {
         amounts: String,
         steady_rule: Option<AskedRule>,
         is_buffered: bool,
-        /// Those of its own table.
+        quotes_best: bool,
+        /// Those of its own table, and what its rounds track.
         limits: Vec<String>,
     },
     /// A test in which the drive's own results chose the loads.
     ChosenFrom(u64),
-    WarmUp(Option<Nanos>),
-    /// Its load depends on the drive.
+    WarmUp {
+        load: Option<LoadIdentity>,
+        time: Option<Nanos>,
+    },
     Settling {
+        load: LoadIdentity,
         steady_rule: Option<AskedRule>,
         time: Option<Nanos>,
         amounts: String,
@@ -56,7 +60,8 @@ enum AskedTest {
     Fills {
         passes: u32,
         /// Where it is not of the whole region.
-        part: Option<LoadIdentity>,
+        part: Option<(LoadIdentity, String)>,
+        is_random: bool,
     },
     NoPreconditioning,
 }
@@ -67,21 +72,18 @@ struct AskedTests {
     list: Vec<(AskedTest, usize)>,
     /// When each of those first began.
     starts: Vec<Nanos>,
-    /// The places of those since the drive was last filled or purged.
-    recent: HashMap<AskedTest, usize>,
+    /// The last place of each.
+    latest: HashMap<AskedTest, usize>,
 }
 
 impl AskedTests {
-    /// `counts` is false where the drive's own results say how often.
-    fn add(&mut self, test: AskedTest, start: Nanos, counts: bool) {
-        let changes_drive = matches!(test, AskedTest::Purge | AskedTest::Fills { .. });
-        if changes_drive {
-            self.recent.clear();
-        }
-        match self.recent.get(&test) {
+    /// `counts` is false where the drive's own results say how often. `may_recur` is for one that its test goes back to.
+    fn add(&mut self, test: AskedTest, start: Nanos, counts: bool, may_recur: bool) {
+        let known = self.latest.get(&test).filter(|place| may_recur || **place + 1 == self.list.len());
+        match known {
             Some(place) => self.list[*place].1 += usize::from(counts),
             None => {
-                self.recent.insert(test.clone(), self.list.len());
+                self.latest.insert(test.clone(), self.list.len());
                 self.list.push((test, 1));
                 self.starts.push(start);
             }
@@ -98,7 +100,7 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
     let info = &history.info;
     let mut tests = AskedTests::default();
     if history.findings.iter().any(|finding| finding.departure_code() == Some(Departure::NotPreconditioned)) {
-        tests.add(AskedTest::NoPreconditioning, Nanos::ZERO, false);
+        tests.add(AskedTest::NoPreconditioning, Nanos::ZERO, false, false);
     }
     // These have no figures, and so are not among the steps.
     let is_asked = |segment: &&Segment| {
@@ -109,6 +111,7 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
         Vec::from_iter(history.segments.iter().map(|figures| &*figures.segment).filter(is_asked));
     beginnings.extend(history.steps.iter().map(|step| &*step.first));
     beginnings.sort_by_key(|segment| segment.start);
+    let mut steps_seen = BTreeSet::new();
     for first in beginnings {
         let Segment { start, purpose, action, streams, goal, rule, .. } = first;
         let test = first.block().and_then(|block| history.test(block));
@@ -117,10 +120,18 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
         let steady_rule = settles.then(|| AskedRule::of(rule));
         let amounts = format!("{:?}", Vec::from_iter(streams.iter().filter_map(|stream| stream.amount)));
         let time = goal.duration.filter(|_| !streams.iter().any(has_time_by_size));
+        let chosen_from = test.and_then(|test| test.chosen_from);
+        let load = LoadIdentity::of(first, &info.geometry()).in_any_way();
+        let is_later_turn = first.place.as_ref().is_some_and(|place| place.round > Some(1));
+        // A step warms up again after a pause.
+        let may_recur = is_later_turn
+            || chosen_from.is_some()
+            || !steps_seen.insert((first.step, *action == SegmentKind::Warmup));
         if *action == SegmentKind::Warmup {
-            tests.add(AskedTest::WarmUp(goal.duration), *start, false);
-        } else if let Some(digest) = test.and_then(|test| test.chosen_from) {
-            tests.add(AskedTest::ChosenFrom(digest), *start, false);
+            let load = chosen_from.is_none().then_some(load);
+            tests.add(AskedTest::WarmUp { load, time: goal.duration }, *start, false, may_recur);
+        } else if let Some(digest) = chosen_from {
+            tests.add(AskedTest::ChosenFrom(digest), *start, false, may_recur);
         } else if *purpose == Purpose::Precondition && *action == SegmentKind::Fill {
             let passes =
                 if let Some(WorkAmount::Passes(passes)) = streams.first().and_then(|stream| stream.amount) {
@@ -132,15 +143,30 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
                 stream.region(&info.geometry()).is_ok_and(|region| region == info.region)
                     && stream.counts_passes()
             };
-            let part = (!streams.iter().all(is_whole))
-                .then(|| LoadIdentity::of(first, &info.geometry()).in_any_way());
-            if passes > 1 || part.is_some() || !is_one_plan {
-                tests.add(AskedTest::Fills { passes, part }, *start, false);
+            let part = (!streams.iter().all(is_whole)).then_some((load, amounts));
+            let is_random = streams.iter().any(Stream::writes_at_random);
+            if passes > 1 || part.is_some() || is_random || !is_one_plan {
+                tests.add(AskedTest::Fills { passes, part, is_random }, *start, true, may_recur);
             }
         } else if *action == SegmentKind::Purge {
-            tests.add(AskedTest::Purge, *start, false);
+            tests.add(AskedTest::Purge, *start, false, may_recur);
         } else if *purpose == Purpose::Precondition {
-            tests.add(AskedTest::Settling { steady_rule, time, amounts }, *start, false);
+            // The unit that `--precondition` settles in is the drive's own.
+            let in_any_unit = |stream: &Stream| {
+                let is_in_own_unit = goal.steady && stream.may_write_mapping_units();
+                Stream {
+                    block: if is_in_own_unit { Stream::default().block } else { stream.block },
+                    ..stream.clone()
+                }
+            };
+            let streams: Vec<Stream> = streams.iter().map(in_any_unit).collect();
+            let load = LoadIdentity::of_streams(&streams, &info.geometry()).in_any_way();
+            tests.add(
+                AskedTest::Settling { load, steady_rule, time, amounts },
+                *start,
+                !is_until_steady,
+                may_recur,
+            );
         } else if *purpose == Purpose::Measure {
             let own_findings = history
                 .findings
@@ -148,19 +174,29 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
                 .filter(|finding| finding.block == Some(test.map_or(0, |test| test.block)));
             let mut limits = Vec::new();
             for finding in own_findings {
-                for LimitOutcome { name, stated, every_s, .. } in finding.limits() {
-                    limits.push(format!("{:?} {name} {stated} {every_s:?}", finding.stream));
+                for LimitOutcome { name, on, metric, stated, every_s, .. } in finding.limits() {
+                    limits
+                        .push(format!("{:?} {name} {on:?} {metric:?} {stated} {every_s:?}", finding.stream));
+                }
+                if is_until_steady {
+                    limits.extend(
+                        finding
+                            .tracks()
+                            .iter()
+                            .map(|track| format!("{} {}", track.name, track.metric.name())),
+                    );
                 }
             }
             let asked = AskedTest::Load {
                 limits,
-                load: LoadIdentity::of(first, &info.geometry()).in_any_way(),
+                load,
+                quotes_best: test.is_some_and(|test| test.quote == Quote::Best),
                 time,
                 amounts,
                 steady_rule,
                 is_buffered: streams.iter().any(|stream| stream.buffered),
             };
-            tests.add(asked, *start, !is_until_steady);
+            tests.add(asked, *start, !is_until_steady, may_recur);
         }
     }
 

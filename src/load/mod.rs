@@ -414,6 +414,11 @@ impl Stream {
         self.writes() && (self.pattern == Pattern::Random || self.jumps_of(Operation::Write) > Percent::NONE)
     }
 
+    /// Whether it writes at random in blocks that could be a drive's mapping unit.
+    pub fn may_write_mapping_units(&self) -> bool {
+        self.writes_at_random() && self.block <= Bytes::kib(64)
+    }
+
     pub fn jumps_of(&self, operation: Operation) -> Percent {
         match self.write_jumps {
             Some(own) if operation == Operation::Write => own,

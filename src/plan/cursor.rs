@@ -14,9 +14,10 @@ use super::group_run::{GroupOutcome, GroupRun, NextStep};
 use super::left_out::LeftOutSteps;
 use super::peaks::Peaks;
 use super::reordering::Reordering;
+use super::rests::Rests;
 use super::{Plan, Repetition, Step, StepGroup, charts, work_left};
 use crate::figures::StepFigures;
-use crate::load::{Geometry, Limit, Stream};
+use crate::load::{Geometry, Limit, Region, Stream};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
     SegmentStop, StepId,
@@ -84,6 +85,7 @@ pub struct PlanCursor {
     /// Since the last purge or trim, if there was one.
     fills: Fills,
     reordering: Reordering,
+    rests: Rests,
     is_purged: bool,
     /// Some finding has had a verdict.
     has_judged: bool,
@@ -126,6 +128,7 @@ impl PlanCursor {
             scattered_block: None,
             fills: Fills::default(),
             reordering: Reordering::default(),
+            rests: Rests::default(),
             is_purged: false,
             has_judged: false,
             has_spoiled_warmup: false,
@@ -167,6 +170,12 @@ impl PlanCursor {
     /// The group in hand and those after it.
     pub fn rest(&self) -> Plan {
         Plan { groups: self.plan.groups[self.index..].to_vec(), ..Plan::default() }
+    }
+
+    /// Where its fio jobs do their I/O. It is empty for any other plan.
+    pub fn job_regions(&self) -> Vec<Region> {
+        let streams = self.plan.steps().filter(|step| step.is_of_fio).flat_map(|step| &step.streams);
+        streams.flat_map(|stream| stream.regions(&self.geometry)).collect()
     }
 
     pub fn group(&self) -> Option<&StepGroup> {
@@ -374,9 +383,8 @@ impl PlanCursor {
         self.log.push(CursorCall::AddSegment(Box::new(result.clone())));
         let segment = result.figures.segment.clone();
         let is_of_method = self.group().is_some_and(|group| group.is_fill_of_method);
-        let prepares_at_random =
-            segment.purpose == Purpose::Precondition && segment.streams.iter().any(Stream::writes_at_random);
-        if self.plan.must_stay_full && !is_of_method && !prepares_at_random {
+        self.rests.add_segment(&result.figures, self.departures.was_interrupted());
+        if self.plan.must_stay_full && !is_of_method {
             self.reordering.add(&result.figures);
         }
         if segment.action == SegmentKind::Warmup {
@@ -442,7 +450,11 @@ impl PlanCursor {
 
     pub fn finish_step(&mut self, finished: &FinishedStep) {
         self.log.push(CursorCall::FinishStep(Box::new(finished.clone())));
-        let result = StepResult::of(finished, self.segments.remove(&finished.id).unwrap_or_default());
+        let mut result = StepResult::of(finished, self.segments.remove(&finished.id).unwrap_or_default());
+        if let Some(result) = &mut result {
+            result.rest = self.rests.end_step(result);
+        }
+        self.reordering.end_step(&finished.step);
         let was_asked_for = match finished.sequel {
             Sequel::GoesOn => false,
             Sequel::Replaced => finished.purpose != Purpose::Dialled && finished.step.has_end(),
@@ -455,7 +467,7 @@ impl PlanCursor {
         let mut lacking = self.departures.lacking(self.plan_name(), &finished.step);
         let settles_itself =
             self.group().is_some_and(|group| group.settles(std::slice::from_ref(&finished.step)));
-        if !settles_itself && self.reordering.flatters(&finished.step, &self.geometry) {
+        if !settles_itself && self.reordering.has_flattered(&self.geometry) {
             lacking.get_or_insert(
                 "writes in order, or larger ones, undid the preconditioning for random writes".into(),
             );

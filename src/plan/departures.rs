@@ -39,6 +39,11 @@ impl Departures {
         self.of(plan).map(|departure| departure.message.clone()).collect()
     }
 
+    pub fn was_interrupted(&self) -> bool {
+        let mut codes = self.noted.iter().filter_map(Finding::departure_code);
+        codes.any(|code| matches!(code, Departure::Paused | Departure::Operator | Departure::Resumed))
+    }
+
     pub fn leave_unprepared(&mut self, why: impl Into<String>) {
         self.unprepared.get_or_insert(why.into());
     }

@@ -5,7 +5,7 @@ use super::ladders::Ladders;
 use super::left_out::LeftOutSteps;
 use super::search::{Search, Trial, best_of};
 use super::{FinishedStep, Repetition, Sequel, Step, StepGroup};
-use crate::load;
+use crate::load::{self, Operation};
 use crate::record::{Departure, Evidence, Finding, PlanPosition, Purpose, SegmentKind, TrackedMetric};
 use crate::steady::{FILLS_FOR_DRIFT, RoundSums, Steadiness, SteadyRule, WINDOW};
 use crate::units::Nanos;
@@ -48,9 +48,11 @@ pub struct GroupRun {
     search_lacks: Option<String>,
     /// Times the rounds had written the region, after each of them.
     fills: Vec<f64>,
+    /// Of each round, whatever is tracked.
+    write_speeds: RoundSums,
     /// The latest round, from 1, in which a step was cut short.
     spoiled_round: Option<usize>,
-    /// The latest in which the run was cut off and resumed.
+    /// The latest that had a pause, a dial or a gap.
     resumed_round: Option<usize>,
     ladders: Ladders,
     /// The rungs of a ladder with a last rung that were not run, since a lower one was not held.
@@ -85,7 +87,7 @@ impl GroupRun {
         !self.results.is_empty()
     }
 
-    /// The run was cut off here, and no window of rounds may span that.
+    /// The load was broken off here, and no window of rounds may span that.
     pub fn add_gap(&mut self) {
         self.resumed_round = Some(self.round());
     }
@@ -198,6 +200,9 @@ impl GroupRun {
         if is_cut_short {
             self.spoiled_round = Some(self.round());
         }
+        if result.as_ref().is_some_and(|result| result.figures.segments.len() > 1) {
+            self.add_gap();
+        }
         if let (Some(most_missed), Some(result)) = (self.group.stop_after_missed, &result) {
             self.ladders.add(self.group.steps[self.place()].ladder, result, most_missed);
         }
@@ -249,7 +254,15 @@ impl GroupRun {
             Repetition::Times(times) => rounds_done >= *times as usize,
             &Repetition::UntilSteady { max_rounds, .. } => {
                 let written_bytes: u64 = self.results.values().flatten().map(StepResult::written_bytes).sum();
-                self.fills.push(written_bytes as f64 / region_bytes as f64);
+                let fills = written_bytes as f64 / region_bytes as f64;
+                let latest = self.results.values().filter_map(|results| results.last());
+                self.write_speeds.push(
+                    latest
+                        .map(|result| result.figures.totals.of_operation(Operation::Write).bytes_per_s())
+                        .sum(),
+                    fills,
+                );
+                self.fills.push(fills);
                 self.tracks = self.tracks_so_far(rounds_done);
                 let has_had_window = self.resumed_round.is_none_or(|round| rounds_done >= round + WINDOW);
                 (rounds_done >= max_rounds && has_had_window) || self.steadiness() != Steadiness::Unsteady
@@ -318,9 +331,10 @@ impl GroupRun {
         let Some(SteadyRule { max_drift: Some(limit), min_fills, .. }) = self.drift_rule() else {
             return false;
         };
-        let mut speeds = self.tracks.iter().filter(|track| track.metric.is_speed());
-        speeds
-            .any(|track| track.drift_pct.map_or(min_fills >= FILLS_FOR_DRIFT, |drift| drift.abs() > limit.0))
+        let of_speeds =
+            self.tracks.iter().filter(|track| track.metric.is_speed()).map(|track| track.drift_pct);
+        let mut drifts = of_speeds.chain([self.write_speeds.drift().map(|drift| drift.pct)]);
+        drifts.any(|drift_pct| drift_pct.map_or(min_fills >= FILLS_FOR_DRIFT, |pct| pct.abs() > limit.0))
     }
 
     /// What its rounds or its search came to.

@@ -25,6 +25,7 @@ mod precondition;
 pub mod presets;
 mod read;
 mod reordering;
+mod rests;
 mod search;
 mod source;
 mod step;

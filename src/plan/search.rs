@@ -7,20 +7,12 @@ use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
 use crate::units::{Nanos, Percent, Rate, show};
 use serde::{Deserialize, Serialize};
 
-/// A harder load that does less than this share of an earlier one's IOPS shows that the drive may have slowed since.
-const SLOWED_TO: f64 = 0.95;
-
-pub(super) fn slowed_to(earlier_iops: f64, later_iops: f64) -> Option<f64> {
-    (later_iops < earlier_iops * SLOWED_TO).then_some(later_iops)
-}
-
 /// A value that was tried, and how it did.
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub value: u64,
     pub evidence: Evidence,
-    /// `None` if it was cut short.
-    iops: Option<f64>,
+
     /// With the least speeds too, which do not turn the search back.
     of_all_limits: Evidence,
 }
@@ -35,7 +27,7 @@ impl Trial {
     ) -> Self {
         let Some(result) = result.filter(|result| !result.figures.is_cut_short()) else {
             marks::hit(Mark::TrialCutShort);
-            return Self { value, evidence: Evidence::of_gap("it was cut short"), iops: None, of_all_limits };
+            return Self { value, evidence: Evidence::of_gap("it was cut short"), of_all_limits };
         };
         let mut evidence = Evidence::default();
         match result.why_not_held() {
@@ -58,7 +50,7 @@ impl Trial {
         if stopped > Nanos::ZERO && evidence.reason().is_some() {
             evidence.doubt(format!("the host kept iodyno from running for {stopped}"));
         }
-        Self { value, evidence, iops: Some(result.figures.totals.iops()), of_all_limits }
+        Self { value, evidence, of_all_limits }
     }
 
     pub fn passed(&self) -> bool {
@@ -93,13 +85,10 @@ pub fn best_of(trials: &[Trial]) -> Option<usize> {
     (0..trials.len()).filter(still_stands).max_by_key(|place| trials[*place].value)
 }
 
-/// The best value, if the trials since it passed give cause to try it again.
-fn doubted(trials: &[Trial]) -> Option<u64> {
-    let (best, later) = trials[best_of(trials)?..].split_first()?;
-    let is_slower = |trial: &Trial| {
-        best.iops.zip(trial.iops).and_then(|(earlier, later)| slowed_to(earlier, later)).is_some()
-    };
-    later.iter().any(|trial| trial.passed() || is_slower(trial)).then_some(best.value)
+/// The best value, unless it was the last to be tried. The trials since may have changed the drive.
+fn unconfirmed(trials: &[Trial]) -> Option<u64> {
+    let best = best_of(trials)?;
+    (best + 1 < trials.len()).then_some(trials[best].value)
 }
 
 impl Search {
@@ -140,7 +129,7 @@ impl Search {
     }
 
     pub fn next(&self, trials: &[Trial]) -> Option<u64> {
-        self.narrow(trials).or(doubted(trials))
+        self.narrow(trials).or(unconfirmed(trials))
     }
 
     /// Doubles until one fails, then halves the gap.

@@ -172,6 +172,9 @@ pub struct NamedFigure {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LimitOutcome {
     pub name: String,
+    /// As in "read p99", where its name is a title that may not say so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on: Option<String>,
     /// `None` for a share of the I/Os, in percent.
     pub metric: Option<Metric>,
     pub limit: f64,

@@ -14,7 +14,7 @@ use crate::steady::SteadyRule;
 use crate::target::{Consent, Refusal, WriteIntent};
 use crate::timeline::{IntervalPoint, TargetHistory, Timeline};
 use crate::trace::TraceShelf;
-use crate::units::{Nanos, text};
+use crate::units::{Bytes, Nanos, text};
 use anyhow::{Context, Result, ensure};
 use std::collections::HashMap;
 
@@ -97,6 +97,24 @@ fn check_ending(run: &TargetRun, streams: &[Stream]) -> Result<()> {
         !will_replay || load.replay().is_some() || !load.has_end(),
         "a trace would end this run before its own end; stop it, and begin another with --trace"
     );
+    Ok(())
+}
+
+/// To an fio command, its jobs' `offset` and `size` are what `--offset` and `--size` are to a run.
+fn check_within_jobs(run: &TargetRun, streams: &[Stream]) -> Result<()> {
+    let allowed = run.job_regions();
+    let Some(first) = allowed.first() else { return Ok(()) };
+    let geometry = run.target.geometry();
+    for stream in streams.iter().filter(|stream| stream.changes_target()) {
+        for region in stream.regions(&geometry) {
+            ensure!(
+                allowed.iter().any(|own| own.holds(region.start, region.len)),
+                "that would write outside the jobs' ranges; add offset {} size {}",
+                Bytes(first.start - geometry.region.start).exact(),
+                Bytes(first.len).exact()
+            );
+        }
+    }
     Ok(())
 }
 
@@ -313,6 +331,7 @@ impl Steering {
             check_ending(run, &streams)?;
             check_load(&streams, &run.target.geometry(), run.measurements.checks.facts.thread_per_io)?;
             check_engine(&streams, &run.target, self.backend)?;
+            check_within_jobs(run, &streams)?;
         }
         check_memory(&streams, under_way(runs).count())?;
         if streams.iter().any(Stream::changes_target) {

@@ -23,7 +23,7 @@ use super::verifier::Verifier;
 use super::write_checks::WriteChecks;
 use super::{PlannedTarget, RunOptions, conclusions, threads};
 use crate::engine::{Engine, LONGEST_SILENCE, WorkerReport};
-use crate::load::{IoKind, Limit, MOST_LIMITS, Stream};
+use crate::load::{IoKind, Limit, MOST_LIMITS, Region, Stream};
 use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step, WriteLevels};
 use crate::powercut::Ending;
 use crate::record::{
@@ -284,6 +284,10 @@ impl TargetRun {
             return vec![Stream::default()];
         }
         self.status.dials.iter().map(|stream| Stream { scan: None, ..stream.without_times() }).collect()
+    }
+
+    pub fn job_regions(&self) -> Vec<Region> {
+        self.cursor.job_regions()
     }
 
     /// The next instant at which it has something to do, besides each tick.

@@ -971,3 +971,24 @@ fn a_log_takes_as_long_as_in_fio_and_a_null_verify_reads_back() {
         assert_near(number(&ours[0]["read"][field]), number(&theirs["jobs"][0]["read"][field]), 0.6);
     }
 }
+
+#[test]
+fn like_jobs_on_several_targets_keep_their_order_and_what_ties_them() {
+    let lab = lab();
+    let writes = "--name=w1 --rw=write --filename=a --name=w2 --rw=write --filename=b";
+    let reads = "--name=r1 --filename=a --new_group --name=r2 --filename=b";
+    let groups = jobs_of(&lab, &format!("--size=1m --group_reporting {writes} {reads}"));
+    let counts = groups.iter().map(|group| ["write", "read"].map(|side| number(&group[side]["total_ios"])));
+    assert_eq!(Vec::from_iter(counts), [[512.0, 0.0], [0.0, 512.0]]);
+
+    lab.write("short", vec![1; 1 << 20]);
+    lab.write("long", vec![1; 64 << 20]);
+    let both = "--name=a --filename=short --name=b --filename=long";
+    let jobs = jobs_of(&lab, &format!("--bs=64k --rate=2m --exitall {both}"));
+    assert!(number(&jobs[1]["read"]["io_bytes"]) < f64::from(32 << 20), "{}", jobs[1]);
+    for tie in ["--flow=1", "--ss=iops:5% --ss_dur=3 --group_reporting"] {
+        let refused =
+            linked(&lab, &format!("{tie} --name=a --filename=sim:ssd --name=b --filename=sim:consumer"));
+        assert!(refused.exits(1).err.contains("are tied by"), "{tie}");
+    }
+}

@@ -1722,6 +1722,7 @@ fn random_writes_are_not_judged_on_a_drive_that_was_put_in_order_after_its_preco
         ("[[step]]\naction = 'fill'\nsize = '20%'".to_owned(), "--verify", "not_judged"),
         (format!("{writes}\npattern = 'sequential'\nbytes = '300M'"), "", "not_judged"),
         (format!("{writes}\nbytes = '300M'"), "", "not_judged"),
+        (format!("{writes}\nbytes = '300M'\nprecondition = true"), "", "not_judged"),
         (format!("{writes}\nbytes = '3M'"), "", "fail"),
     ] {
         let flags = format!("--precondition fast --spare 25 {flags}");
@@ -1737,9 +1738,9 @@ fn random_writes_are_not_judged_on_a_drive_that_was_put_in_order_after_its_preco
 fn rounds_wait_for_their_drift_and_their_least_time() {
     let lab = Lab::new();
     let rounds = "[[step]]\nqd = 32\nrepeat = 'until-steady'\nmust_settle = true\nmax_rounds = 60";
-    let writes = preconditioned(&lab, &format!("{rounds}\nread = 0\nduration = 5"), "");
-    let track = &finding(&writes, "steady")["tracks"][0];
-    assert!(number(list(&track["rounds"]).last().unwrap()) < 15_000.0, "{track}");
+    let writes = format!("{rounds}\nread = 0\nduration = 5\ntrack = [{{ metric = 'mean' }}]");
+    let writes = preconditioned(&lab, &writes, "");
+    assert!(number(&segments(&writes).last().unwrap()["iops"]) < 15_000.0, "{writes:#}");
     let reads = format!("[[step]]\naction = 'fill'\n{rounds}\nduration = '100ms'");
     let summary = preconditioned(&lab, &reads, "--size 64M --min-duration 2s");
     assert_eq!(finding(&summary, "steady")["rounds"], 20);
@@ -1759,7 +1760,9 @@ fn a_search_tries_its_answer_again_once_the_drive_has_slowed() {
         "[[step]]\nread = 0\nduration = 10\nsearch = { dial = 'rate', from = '40k', within = '10%' }";
     let summary = lab.run_plan("sim:ssd --seed 1", &format!("{search}\nrequire = 'iops>=35k'")).json();
     assert_eq!(verdict(&summary), "fail");
-    assert!(number(&finding(&summary, "search")["value"]) < 20_000.0, "{summary:#}");
+    let answer = number(&finding(&summary, "search")["value"]);
+    assert!(answer < 20_000.0, "{summary:#}");
+    assert_near(number(&segments(&summary).last().unwrap()["iops"]), answer, 0.01);
 }
 
 #[test]
@@ -1778,4 +1781,19 @@ fn a_limit_is_not_met_by_the_rest_that_a_pause_gives() {
         // A pause that comes late leaves it failed.
         assert!(verdict(&summary) == "fail" || summary.to_string().contains(words), "{summary:#}");
     }
+}
+
+#[test]
+fn a_pause_before_a_writer_does_not_meet_its_limit_and_one_in_rounds_begins_them_again() {
+    let lab = Lab::new();
+    let writes = "[[step]]\nread = 0\nbs = '128k'\npattern = 'sequential'\nqd = 8";
+    let rounds = "[[step]]\nsize = '16M'\nrate = 100\nduration = 1\nrepeat = 'until-steady'";
+    let measured = format!("{writes}\nbytes = '16M'\nrequire = 'bandwidth>=300MB/s'");
+    let plan = format!("{writes}\nbytes = '32M'\nprecondition = true\n{rounds}\n{measured}");
+    lab.write("plan.toml", plan);
+    let mut terminal = Terminal::open(&lab, "run sim:consumer:cache=16M --plan plan.toml --record s.iodyno");
+    terminal.expect("00:00:02").press(" ").expect("PAUSED").expect("00:00:07").press(" ").exits(1);
+    let summary = lab.closed();
+    assert!(summary.to_string().contains("let the drive catch up"), "{summary:#}");
+    assert!(number(&finding(&summary, "steady")["rounds"]) > 5.0, "{summary:#}");
 }

@@ -371,3 +371,15 @@ fn a_log_writes_the_file_of_its_ios_and_not_the_first_that_it_adds() {
     document(&lab, "--allow-writes --name=r --read_iolog=log");
     assert!(lab.read("a") == [0; 8192] && lab.read("b") != [0; 8192]);
 }
+
+#[test]
+fn a_dialled_writer_keeps_to_the_jobs_ranges() {
+    let lab = Lab::new();
+    lab.write("t", vec![0xa5; 8 << 20]);
+    let job = "--name=a --rw=randread --offset=2m --size=2m --rate_iops=100 --time_based --runtime=60";
+    let mut terminal = Terminal::open(&lab, &format!("fio --filename=t --direct=1 --allow-writes {job}"));
+    terminal.expect("00:00:01").press("w\r").expect("outside the jobs' ranges");
+    assert!(lab.read("t").iter().all(|byte| *byte == 0xa5));
+    terminal.press(":add log read 0 offset 2M size 2M\r");
+    wait_until("it writes", || lab.read("t")[2 << 20..4 << 20].iter().any(|byte| *byte != 0xa5));
+}

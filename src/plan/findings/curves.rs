@@ -6,7 +6,7 @@ use crate::load::Stream;
 use crate::plan::Step;
 use crate::plan::ladders::swept_keys;
 use crate::plan::peaks::LARGE_BLOCK;
-use crate::plan::search::slowed_to;
+
 use crate::record::{Finding, Found, GridPoint, PointFigures, StepSelector, SweepGrid, Table};
 use crate::stats::{Knee, Totals};
 use crate::units::{Percent, Rate, show};
@@ -256,6 +256,8 @@ pub fn highest_rates(points: &[Point<'_>]) -> Vec<Finding> {
 }
 
 fn highest_rate(points: &[&Point<'_>]) -> Finding {
+    /// A higher rung that does less than this share of the best shows that the drive may have slowed since.
+    const SLOWED_TO: f64 = 0.95;
     let why_not_held = |point: &Point<'_>| {
         let was_passed_over = point.results.len() < points[0].results.len();
         point.why_not_held().or(was_passed_over.then(|| "it was not run in every round".into()))
@@ -269,8 +271,9 @@ fn highest_rate(points: &[&Point<'_>]) -> Finding {
     let at_least = !next.is_some_and(|next| next.results.iter().any(StepResult::shows_drives_limit));
     let higher = points.iter().filter(|point| rate_of(point) > best.map_or(f64::MAX, rate_of));
     let slowest = higher.min_by(|a, b| a.totals().iops().total_cmp(&b.totals().iops()));
-    let slowed_to_iops =
-        best.zip(slowest).and_then(|(best, later)| slowed_to(best.totals().iops(), later.totals().iops()));
+    let slowed_to_iops = slowest
+        .map(|later| later.totals().iops())
+        .filter(|iops| best.is_some_and(|best| *iops < best.totals().iops() * SLOWED_TO));
     let next = next
         .and_then(|next| Some(format!("; at {}, {}", Rate::Iops(rate_of(next)), why_not_held(next)?)))
         .unwrap_or_default();

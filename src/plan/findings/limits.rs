@@ -569,6 +569,7 @@ impl LimitJudge {
             }
             limits.push(LimitOutcome {
                 name: standing.title,
+                on: None,
                 metric: standing.limit.metric(),
                 limit: standing.limit.value,
                 stated,

@@ -209,7 +209,8 @@ impl FindingSpec {
             if let Found::Limits { limits, .. } = &mut finding.found
                 && let [only] = limits.as_mut_slice()
             {
-                only.name.clone_from(title);
+                let name = std::mem::replace(&mut only.name, title.clone());
+                only.on = only.metric.is_none_or(|metric| metric.title() != name).then_some(name);
             }
         }
         if let Some(words) = points.iter().find_map(Point::describe_early_end) {

@@ -41,20 +41,9 @@ pub struct StepResult {
     pub unsettled: Vec<Arc<Totals>>,
     /// The last second before each pause or gap.
     pub before_pauses: Vec<Totals>,
-    /// The time of those pauses, if its writes have neither warmed up again nor settled since.
+    /// The time that pauses, in it or before it, gave the drive to recover from writes.
     pub rest: Nanos,
-}
-
-fn rest_in(step: &Step, segments: &[SegmentResult]) -> Nanos {
-    let mut rest = Nanos::ZERO;
-    let has_settled = segments.last().is_some_and(|last| last.figures.stretch.is_some());
-    if step.writes() && step.warmup.is_none() && !has_settled {
-        for pair in segments.windows(2) {
-            let [earlier, later] = [&pair[0].figures, &pair[1].figures];
-            rest += later.segment.start - (earlier.segment.start + earlier.totals.span);
-        }
-    }
-    rest
+    pub has_ended_steady: bool,
 }
 
 impl StepResult {
@@ -78,7 +67,8 @@ impl StepResult {
             scan: ScanResult::default(),
             stretches: Vec::new(),
             unsettled: Vec::new(),
-            rest: rest_in(&finished.step, &segments),
+            rest: Nanos::ZERO,
+            has_ended_steady: segments.last().is_some_and(|last| last.figures.stretch.is_some()),
             before_pauses: segments
                 .iter()
                 .rev()

@@ -11,6 +11,7 @@ use crate::stats::ThreadDetail;
 use crate::steady::SteadyCriterion;
 use crate::units::{Bytes, Nanos, parse_number, text};
 use anyhow::ensure;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -239,36 +240,39 @@ impl Reporting {
         let mut group_id = 0;
         let mut number = 1;
         let mut outputs = outputs.into_iter();
-        for (target, FioTarget { sections, .. }) in targets.iter().enumerate() {
-            for ((section, job), outputs) in sections.iter().zip(jobs).zip(&mut outputs) {
-                if number > 1 && (job.stonewall || outputs.begins_group) {
-                    group_id += 1;
-                }
-                for (key, value) in written_options(section, true) {
-                    reporting.global_options.retain(|(known, _)| *known != key);
-                    reporting.global_options.push((key, value));
-                }
-                let numbers =
-                    number..number + u64::from(job.streams[0].threads.min(crate::load::THREAD_LIMIT));
-                reporting.add(ReportedJob {
-                    mode: section.get("rw").map_or("read".into(), |option| text::word(option.text())),
-                    blocks: PerOperation::from_fn(|operation| blocks_of(job, operation)),
-                    only_verifies: job.streams.iter().all(|stream| stream.verify && !stream.changes_target()),
-                    is_threaded: section.get("thread").is_some(),
-                    name: section.job_name(),
-                    target,
-                    block: job.block,
-                    streams: job.streams.iter().map(|stream| stream.name.clone()).collect(),
-                    clones: job.streams[0].threads,
-                    group_id,
-                    options: written_options(section, false).collect(),
-                    description: section.get("description").map(|option| option.text().into()),
-                    steady_criterion: job.steady_criterion.clone(),
-                    logs: logs_of(section, &outputs, &numbers),
-                    outputs,
-                });
-                number = numbers.end;
+        let mut in_order = BTreeMap::new();
+        for (target, FioTarget { sections, order, .. }) in targets.iter().enumerate() {
+            for (place, outputs) in (0..sections.len()).zip(&mut outputs) {
+                in_order.insert(order[place], (target, &sections[place], &jobs[place], outputs));
             }
+        }
+        for (target, section, job, outputs) in in_order.into_values() {
+            if number > 1 && (job.stonewall || outputs.begins_group) {
+                group_id += 1;
+            }
+            for (key, value) in written_options(section, true) {
+                reporting.global_options.retain(|(known, _)| *known != key);
+                reporting.global_options.push((key, value));
+            }
+            let numbers = number..number + u64::from(job.streams[0].threads.min(crate::load::THREAD_LIMIT));
+            reporting.add(ReportedJob {
+                mode: section.get("rw").map_or("read".into(), |option| text::word(option.text())),
+                blocks: PerOperation::from_fn(|operation| blocks_of(job, operation)),
+                only_verifies: job.streams.iter().all(|stream| stream.verify && !stream.changes_target()),
+                is_threaded: section.get("thread").is_some(),
+                name: section.job_name(),
+                target,
+                block: job.block,
+                streams: job.streams.iter().map(|stream| stream.name.clone()).collect(),
+                clones: job.streams[0].threads,
+                group_id,
+                options: written_options(section, false).collect(),
+                description: section.get("description").map(|option| option.text().into()),
+                steady_criterion: job.steady_criterion.clone(),
+                logs: logs_of(section, &outputs, &numbers),
+                outputs,
+            });
+            number = numbers.end;
         }
         notes.extend(reporting.describe_logs());
         reporting

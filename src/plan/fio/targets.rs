@@ -31,6 +31,8 @@ pub struct FioTarget {
     pub sections: Vec<FioSection>,
     /// One for each section.
     pub places: Vec<JobPlace>,
+    /// Each section's place among those of the whole command.
+    pub order: Vec<usize>,
 }
 
 /// fio reads a colon as the gap between two names, unless a backslash stands before it.
@@ -154,6 +156,16 @@ pub fn is_file(path: &Path) -> bool {
     !is_simulated(&path.to_string_lossy()) && path.metadata().ok().is_none_or(|meta| meta.is_file())
 }
 
+/// Whether what it does, or when it ends, depends on the jobs beside it.
+fn is_tied_to_others(section: &FioSection) -> bool {
+    let values = FioValues::new(section);
+    let settles = values.has("steadystate");
+    let has_fixed_time = values.is_on("time_based") && values.has("runtime") && !settles;
+    values.count("flow").is_some()
+        || (values.is_on("exitall") && !has_fixed_time)
+        || (settles && values.is_on("group_reporting"))
+}
+
 /// Like jobs that run at once, each on a target that it names.
 fn is_batch(targets: &[FioTarget]) -> bool {
     let waits =
@@ -161,6 +173,7 @@ fn is_batch(targets: &[FioTarget]) -> bool {
     targets.iter().all(|target| {
         target.sections.iter().map(load_of).eq(targets[0].sections.iter().map(load_of))
             && !target.sections.iter().any(waits)
+            && !target.sections.iter().any(is_tied_to_others)
             && !target.places.iter().any(|place| place.has_own_files)
     })
 }
@@ -169,7 +182,7 @@ fn is_batch(targets: &[FioTarget]) -> bool {
 pub fn of_jobs(sections: &[FioSection], problems: &mut Problems) -> Vec<FioTarget> {
     let mut places = Vec::new();
     let mut targets: Vec<FioTarget> = Vec::new();
-    for section in sections {
+    for (number, section) in sections.iter().enumerate() {
         let place = match place_of(section) {
             Ok(place) => place,
             Err(error) => {
@@ -180,10 +193,16 @@ pub fn of_jobs(sections: &[FioSection], problems: &mut Problems) -> Vec<FioTarge
         let path = &place.paths[0];
         let known = targets.iter().position(|target| target.path == *path).unwrap_or(targets.len());
         if known == targets.len() {
-            targets.push(FioTarget { path: path.clone(), sections: Vec::new(), places: Vec::new() });
+            targets.push(FioTarget {
+                path: path.clone(),
+                sections: Vec::new(),
+                places: Vec::new(),
+                order: Vec::new(),
+            });
         }
         targets[known].sections.push(section.clone());
         targets[known].places.push(place.clone());
+        targets[known].order.push(number);
         places.push(place);
     }
     let is_one = targets.len() == 1 && places.iter().all(|place| place.paths.len() == 1);
@@ -192,14 +211,19 @@ pub fn of_jobs(sections: &[FioSection], problems: &mut Problems) -> Vec<FioTarge
     }
     if let Some(other) = places.iter().flat_map(|place| &place.paths).find(|path| !is_file(path)) {
         problems.add(format!(
-            "the jobs have different targets and loads, or take turns, which only files can here, and {} is none; give each \
-             target a command of its own",
+            "the jobs have different targets and loads, take turns, or are tied by flow, exitall or a group's steadystate, \
+             which only files can here, and {} is none; give each target a command of its own",
             text::quoted(&other.to_string_lossy())
         ));
         return Vec::new();
     }
     let folder = Path::new(".").join(&targets[0].path).with_file_name("");
-    vec![FioTarget { path: folder, sections: sections.to_vec(), places }]
+    vec![FioTarget {
+        path: folder,
+        sections: sections.to_vec(),
+        places,
+        order: (0..sections.len()).collect(),
+    }]
 }
 
 /// Says which targets the job files name in vain. `is_followed` is true of those that are not.

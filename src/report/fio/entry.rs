@@ -191,6 +191,10 @@ fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHisto
             rows.iter()
                 .any(|row| !row.passed && figures.steps.iter().any(|step| row.step == Some(step.first.step)))
         }
+        (None, Some(Verdict::NotJudged)) if matches!(finding.found, Found::Integrity(_)) => {
+            let mut streams = figures.steps.iter().flat_map(|step| &step.first.streams);
+            streams.any(|stream| stream.verify && job.streams.contains(&stream.name))
+        }
         (None, Some(Verdict::NotJudged)) => true,
     };
     figures.steps.iter().any(|step| step.stop == Some(SegmentStop::Failed))

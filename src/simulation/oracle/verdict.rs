@@ -406,13 +406,7 @@ impl Scales<'_> {
         let last_try =
             trials.iter().rposition(|trial| trial.parts[0].load.rates == [rate]).expect("it was never tried");
         let best = &trials[last_try];
-        let is_slower =
-            |trial: &&StepRun<'_>| (trial.seen().count() as f64) < 0.9 * rate * trial.span().as_secs();
-        self.add(
-            self.is_calm && trials[last_try + 1..].iter().any(is_slower),
-            Weight::Gap,
-            "the drive slowed after its best trial",
-        );
+        self.add(last_try + 1 < trials.len(), Weight::Gap, "later trials may have changed the drive");
         self.add(
             trials.iter().any(|trial| !self.is_whole(trial, asked)),
             Weight::Gap,
