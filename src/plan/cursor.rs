@@ -23,7 +23,7 @@ use crate::record::{
     SegmentStop, StepId,
 };
 use crate::steady::SteadyRule;
-use crate::units::Bytes;
+use crate::units::{Bytes, Nanos};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -57,7 +57,11 @@ pub enum CursorCall {
     FinishStep(Box<FinishedStep>),
     Require(Vec<Limit>),
     Depart(Departure, String),
-    AddGap { keeps_data: bool },
+    AddGap {
+        keeps_data: bool,
+        #[serde(default)]
+        time: Nanos,
+    },
     Conclude(String, DriveEvidence),
 }
 
@@ -149,7 +153,7 @@ impl PlanCursor {
                 CursorCall::FinishStep(finished) => self.finish_step(&finished),
                 CursorCall::Require(limits) => self.require(&limits),
                 CursorCall::Depart(code, message) => self.depart(code, message),
-                CursorCall::AddGap { keeps_data } => self.add_gap(keeps_data),
+                CursorCall::AddGap { keeps_data, time } => self.add_gap(keeps_data, time),
                 CursorCall::Conclude(why, drive) => self.conclude(&why, &drive),
             }
             self.log.clear();
@@ -348,9 +352,10 @@ impl PlanCursor {
         self.output.push(Record::Finding(Box::new(finding)));
     }
 
-    /// The run was cut off here. `keeps_data` is false of a target that is new again.
-    pub fn add_gap(&mut self, keeps_data: bool) {
-        self.log.push(CursorCall::AddGap { keeps_data });
+    /// The run was cut off here, for `time`. `keeps_data` is false of a target that is new again.
+    pub fn add_gap(&mut self, keeps_data: bool, time: Nanos) {
+        self.log.push(CursorCall::AddGap { keeps_data, time });
+        self.rests.add(time);
         let Some(run) = &mut self.run else { return };
         run.add_gap();
         if keeps_data {

@@ -1,7 +1,7 @@
 //! A search for the highest load that passes.
 
 use super::Step;
-use super::findings::{StepResult, UNWRITTEN};
+use super::findings::{RESTED, StepResult, UNWRITTEN};
 use crate::marks::{self, Mark};
 use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
 use crate::units::{Nanos, Percent, Rate, show};
@@ -40,6 +40,9 @@ impl Trial {
             None => evidence.met(),
         }
         evidence.add(of_limits);
+        if result.may_owe_rate_to_rest() {
+            evidence.gap(format!("its rate {RESTED}"));
+        }
         if result.figures.has_warning(WarningCode::Unwritten) {
             evidence.gap(UNWRITTEN);
         }

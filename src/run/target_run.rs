@@ -11,7 +11,7 @@ use super::load_names::LoadNames;
 use super::measurements::Measurements;
 use super::outbox::Outbox;
 use super::powercut::CutRun;
-use super::resume::{Checkpoints, Progress, SavedTarget, SyncWait};
+use super::resume::{Checkpoints, Gap, Progress, SavedTarget, SyncWait};
 use super::segment_stats::{CutSegment, SegmentStats};
 use super::sensors::{SensorLog, Sensors};
 use super::sequencer::{
@@ -120,8 +120,8 @@ impl TargetRun {
         self.wait_for_sync();
     }
 
-    /// `history` is what was recorded of the target, and `gap` has words for the time between.
-    pub fn resume(&mut self, saved: SavedTarget, history: &TargetHistory, gap: &str) {
+    /// `history` is what was recorded of the target.
+    pub fn resume(&mut self, saved: SavedTarget, history: &TargetHistory, gap: &Gap) {
         let now = self.now();
         let first_news = std::mem::take(&mut self.measurements.sensors.log.news);
         if !saved.progress.is_over() {
@@ -155,8 +155,8 @@ impl TargetRun {
         }
         if *self.sequencer.phase() == Phase::Waiting {
             self.verifier.resumed(!keeps_data);
-            self.cursor.depart(Departure::Resumed, gap);
-            self.cursor.add_gap(keeps_data);
+            self.cursor.depart(Departure::Resumed, &gap.words);
+            self.cursor.add_gap(keeps_data, gap.time);
         }
         self.tell();
         self.wait_for_sync();

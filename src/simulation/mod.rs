@@ -3,8 +3,20 @@
 //! A seed gives a [`scenario`]: the [`work`], targets, faults, keys, signals, kills and screens. The [`harness`] gives
 //! that to the real command line, session, guard and store, and resumes it where it is cut off. Only the [`drive`], its
 //! [`admin`] side and the [`engine`]'s clock stand in. The [`oracle`] then holds the stored session to the drive's
-//! [`log`], and the other [`outputs`] are held to that. The [`invariants`] say that no harm was done, and the [`twins`]
-//! that it makes no difference how a run is asked for. [`power_cuts`] has seeds of its own, for `iodyno powercut`.
+//! [`log`], and the other [`outputs`] are held to that, beside the [`invariants`] and the [`twins`]. [`power_cuts`] has
+//! seeds of its own, for `iodyno powercut`.
+//!
+//! | Part | Holds that |
+//! |---|---|
+//! | `oracle/figures.rs` | each figure of the stored session's JSON is what the drive's log gives |
+//! | `oracle/claims.rs` | each load was what its segment says, so nothing is measured cold or hidden as a trial |
+//! | `oracle/holds.rs` | a quoted rate was kept, within its latency, just under one that failed, and still was at the end |
+//! | `oracle/weights.rs` | streams kept to their weights |
+//! | `oracle/verdict.rs` | the verdict is one that the log and the scenario deserve |
+//! | `outputs.rs` | the CSV, the summary, the page, Markdown, JUnit, a gate, the screen, fio's document and the exit status agree with the JSON |
+//! | `twins.rs` | flags do as their plan of one step, a limit means the same however it is written, a pause or a kill changes no work, and an export does the same again |
+//! | `power_cuts` | over caches that lose, reorder and tear writes, the witness never leads, no honest drive fails, and no witnessed loss passes |
+//! | `harness.rs`, `invariants.rs` | the live session equals the stored one, nothing is written without permission, settings are put back, and rows add up |
 //!
 //! `IODYNO_SEEDS=7..8` chooses the seeds.
 

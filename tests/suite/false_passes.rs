@@ -1797,3 +1797,30 @@ fn a_pause_before_a_writer_does_not_meet_its_limit_and_one_in_rounds_begins_them
     assert!(summary.to_string().contains("let the drive catch up"), "{summary:#}");
     assert!(number(&finding(&summary, "steady")["rounds"]) > 5.0, "{summary:#}");
 }
+
+#[test]
+fn a_gap_counts_as_rest_against_a_writers_rate_latency_and_search_however_short_its_warm_up() {
+    let writes = "[[step]]\nread = 0\nbs = '128k'\npattern = 'sequential'\nqd = 4";
+    for (keys, passes_with_gap) in [
+        ("bytes = '8M'\nwarmup = '5ms'\nrequire = 'mean<=2ms'", false),
+        ("bytes = '8M'\nrate = '400MB/s'\nrequire = 'max<=10s'", false),
+        ("bytes = '8M'\nsearch = { dial = 'rate', from = '3k', to = '3k' }", false),
+        ("bytes = '8M'\nrate = '10MB/s'\nrequire = 'max<=10s'", true),
+    ] {
+        let lab = Lab::new();
+        lab.write(
+            "plan.toml",
+            format!("{writes}\nios = 9\n[[step]]\naction = 'idle'\nduration = 3\n{writes}\n{keys}"),
+        );
+        assert_eq!(verdict(&lab.run("sim:consumer --plan plan.toml")), "pass", "{keys}");
+        let mut terminal = Terminal::open(&lab, "run sim:consumer --plan plan.toml --record s.iodyno");
+        terminal.expect("00:00:01").press(":stop\r");
+        lab.closed();
+        let resumed = lab.iodyno("resume s.iodyno --json").json();
+        assert_eq!(
+            verdict(&resumed),
+            if passes_with_gap { "pass" } else { "not_judged" },
+            "{keys}: {resumed:#}"
+        );
+    }
+}

@@ -1,8 +1,8 @@
 //! The judge of limits. It is given each step alone, whether `--require` or the step's own plan set them.
 
-use super::{StepResult, UNWRITTEN};
+use super::{RESTED, StepResult, UNWRITTEN};
 use crate::figures::MissedLoad;
-use crate::load::{Geometry, IoKind, Limit, Metric, Operation, Stream, WorkAmount};
+use crate::load::{Geometry, IoKind, Limit, LimitedFigure, Metric, Operation, Stream, WorkAmount};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
 use crate::record::{
@@ -154,6 +154,9 @@ fn weigh_conditions(
         } else {
             evidence.fail(format!("{name}: {missed}"));
         }
+    }
+    if result.may_owe_rate_to_rest() {
+        evidence.gap(format!("{name}: its rate {RESTED}"));
     }
     if let Some(stream) = figures.absent_stream() {
         marks::hit(Mark::StreamNeverRan);
@@ -431,23 +434,24 @@ impl LimitJudge {
                 }
             }
             let Ok(value) = standing.figure_in(result, &result.figures.totals) else { continue };
-            // A drive can do no more in a rest than in as much time under load.
-            let span = result.figures.totals.span;
-            let is_flat_out =
-                result.step.streams.iter().any(|stream| stream.writes() && !stream.is_held_back());
-            let at_worst = match standing.limit.metric() {
-                Some(Metric::ResponseP99) => {
-                    value + (result.backlog_at_pauses() + result.rest).as_secs() * 1e6
+            let gain = result.gain_from_rest();
+            let is_flat_out = !result.step.streams.iter().any(Stream::is_held_back);
+            let at_worst = match standing.limit.figure {
+                LimitedFigure::Metric(Metric::ResponseP99) => {
+                    value * gain + result.backlog_at_pauses().as_secs() * 1e6
                 }
-                Some(metric) if metric.is_speed() && is_flat_out => {
-                    value * span.as_secs() / (span + result.rest).as_secs()
+                LimitedFigure::Metric(metric) if metric.is_latency() => value * gain,
+                LimitedFigure::Metric(metric) if !metric.is_better_lower() && is_flat_out => value / gain,
+                LimitedFigure::Metric(_) => value,
+                LimitedFigure::ShareOver(time) => {
+                    let totals = &result.figures.totals;
+                    let own = standing.stream_in(&result.step).map(|place| totals.over_own_time(place));
+                    let latencies = own.as_ref().unwrap_or(totals).latencies_for(&standing.limit);
+                    latencies.share_over(time.scaled(1.0 / gain)).unwrap_or_default() * 100.0
                 }
-                _ => value,
             };
             if standing.limit.is_met_by(value) && !standing.limit.is_met_by(at_worst) {
-                evidence.gap(format!(
-                    "{name}: {title} may have been met only because its pauses let the drive catch up"
-                ));
+                evidence.gap(format!("{name}: {title} {RESTED}"));
             }
         }
     }

@@ -21,7 +21,7 @@ mod working_set;
 pub use answers::{AnswerSpec, FigureSpec, Pick};
 pub use limits::{LimitJudge, Limits};
 pub use logs::DriveLogs;
-pub use result::{Point, SegmentResult, StepResult, UNWRITTEN};
+pub use result::{Point, RESTED, SegmentResult, StepResult, UNWRITTEN};
 pub use slc_cache::WriteLevels;
 pub use verdicts::{DriveEvidence, IntegrityCounts, integrity};
 

@@ -13,6 +13,8 @@ use std::sync::Arc;
 
 pub const UNWRITTEN: &str = "the blocks read seem never to have been written";
 
+pub const RESTED: &str = "may have been met only because its pauses let the drive catch up";
+
 /// A measured segment, or a warm-up, that is over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SegmentResult {
@@ -113,6 +115,23 @@ impl StepResult {
 
     pub fn written_bytes(&self) -> u64 {
         self.figures.totals.sum(|tally| tally.operations.write.bytes)
+    }
+
+    /// How many times slower it might have been without its rest, in which a drive does no more than in as much time under load.
+    pub fn gain_from_rest(&self) -> f64 {
+        /// About what a drive loses when its write cache is full.
+        const MOST_GAIN: f64 = 10.0;
+        let span = self.figures.totals.span;
+        ((span + self.rest).as_secs() / span.as_secs()).min(MOST_GAIN)
+    }
+
+    /// Whether it has a rate that a drive so much slower would have had no idle time for.
+    pub fn may_owe_rate_to_rest(&self) -> bool {
+        /// Within what a rate may be missed by.
+        const SLIGHT_GAIN: f64 = 1.01;
+        let is_paced = self.step.streams.iter().any(Stream::is_held_back);
+        let gain = self.gain_from_rest();
+        is_paced && gain > SLIGHT_GAIN && self.figures.totals.depth() * gain >= 1.0
     }
 
     /// How far behind its rates it was at its pauses, all added up.

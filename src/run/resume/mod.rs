@@ -33,6 +33,13 @@ pub struct SavedOptions {
     pub is_read_only: bool,
 }
 
+/// The time between a run's being cut off and its resuming.
+#[derive(Default)]
+pub struct Gap {
+    pub time: Nanos,
+    pub words: String,
+}
+
 pub struct CutOffRun {
     /// As it was recorded.
     pub timeline: Timeline,

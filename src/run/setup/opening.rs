@@ -5,6 +5,7 @@ use super::check::unpolled;
 use crate::engine::BackendKind;
 use crate::record::{EngineKind, Entry, EventKind, Record, Resumption, SessionInfo};
 use crate::run::CutOffRun;
+use crate::run::resume::Gap;
 use crate::run::session::Opening;
 use crate::sys::{BlockDevice, StorageMap};
 use crate::telemetry;
@@ -21,16 +22,15 @@ pub fn of_new_run(run: &PreparedRun) -> Opening {
     }
 }
 
-/// With words for the gap.
-pub fn of_resumed_run(run: &PreparedRun, cut_off: &CutOffRun) -> (Opening, String) {
+pub fn of_resumed_run(run: &PreparedRun, cut_off: &CutOffRun) -> (Opening, Gap) {
     let timeline = cut_off.timeline.clone();
     let unix_ms = jiff::Timestamp::now().as_millisecond();
     let away = Nanos::secs((unix_ms.saturating_sub(timeline.unix_ms(timeline.now)) / 1000).max(1) as u64);
-    let gap = format!(
+    let words = format!(
         "the run was cut off at {} and resumed {away} later, which lets the drive recover",
         timeline.now.clock()
     );
-    let mut notes = vec![Record::event(EventKind::Operator, &gap)];
+    let mut notes = vec![Record::event(EventKind::Operator, &words)];
     for ((saved, was), now) in cut_off.targets.iter().zip(&timeline.info.targets).zip(&run.targets) {
         if saved.progress.is_over() {
             continue;
@@ -54,7 +54,10 @@ pub fn of_resumed_run(run: &PreparedRun, cut_off: &CutOffRun) -> (Opening, Strin
     }
     let findings_kept = cut_off.targets.iter().map(|saved| saved.progress.findings_made).collect();
     let record = Record::Resumed(Resumption { unix_ms, findings_kept, recording: recording(run) });
-    (Opening { timeline, first: Entry { at: cut_off.resumes_at(), target: None, record }, notes }, gap)
+    (
+        Opening { timeline, first: Entry { at: cut_off.resumes_at(), target: None, record }, notes },
+        Gap { time: away, words },
+    )
 }
 
 fn recording(run: &PreparedRun) -> Option<String> {

@@ -8,7 +8,7 @@ use crate::plan::Plan;
 use crate::record::{EventKind, Warning, WarningCode};
 use crate::run::checks::TargetFacts;
 use crate::run::link::{self, ScreenServer};
-use crate::run::resume::{Checkpoints, SavedOptions};
+use crate::run::resume::{Checkpoints, Gap, SavedOptions};
 use crate::run::screens::Screens;
 use crate::run::session::{Observer, SessionConnections};
 use crate::run::settings::SharedController;
@@ -284,7 +284,7 @@ impl PreparedRun {
             && self.targets.iter().all(|each| each.target.can_be_resumed());
         let (opening, gap) = match &self.cut_off {
             Some(cut_off) => opening::of_resumed_run(&self, cut_off),
-            None => (opening::of_new_run(&self), String::new()),
+            None => (opening::of_new_run(&self), Gap::default()),
         };
         let saved_options = self.saved_options();
         let mut saved_targets = self.cut_off.take().map(|run| run.targets).unwrap_or_default().into_iter();

@@ -34,7 +34,8 @@ fn check_purpose(case: &Case<'_>, part: &Part<'_>) {
         let is_first = loads_since.filter(|load| load.start < part.load.start).count() == 0;
         assert!(
             !is_fresh || !is_first || !ios.iter().any(|io| io.changes_target()),
-            "a trial wrote to a fresh target"
+            "a trial wrote to a fresh target: {}",
+            part.claim
         );
     }
     if work.cache_off && !part.is("dialled") && ios.iter().any(|io| io.is_cache_on) {
