@@ -103,7 +103,7 @@ impl StepGroup {
         }
     }
 
-    pub(super) fn streams(&self) -> Vec<Stream> {
+    pub fn streams(&self) -> Vec<Stream> {
         self.steps.iter().flat_map(|step| step.streams.clone()).collect()
     }
 

@@ -24,7 +24,7 @@ use super::write_checks::WriteChecks;
 use super::{PlannedTarget, RunOptions, conclusions, threads};
 use crate::engine::{Engine, LONGEST_SILENCE, WorkerReport};
 use crate::load::{IoKind, Limit, MOST_LIMITS, Region, Stream};
-use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step, WriteLevels};
+use crate::plan::{DriveEvidence, IntegrityCounts, PlanCursor, SegmentResult, Step, StepGroup, WriteLevels};
 use crate::powercut::Ending;
 use crate::record::{
     Departure, EventKind, Finding, Found, Purpose, Record, Segment, SegmentId, SegmentKind, SegmentStop,
@@ -554,7 +554,8 @@ impl TargetRun {
         }
         ready!(self.settings.hold_power_state(needs.power_state, &self.target))?;
         if needs.drops_cache {
-            ready!(self.cache_drop.poll(&mut self.target))?;
+            let streams = self.cursor.group().map(StepGroup::streams).unwrap_or_default();
+            ready!(self.cache_drop.poll(&mut self.target, &streams))?;
         }
         if let Some(intent) = needs.intent {
             if !self.cursor.group().is_some_and(|group| group.telemetry_off) {

@@ -634,14 +634,18 @@ impl TargetHandle {
     }
 
     /// Pages that are not on the drive yet would stay, so they are written out first.
-    pub fn drop_cache(&self) -> Result<()> {
-        for (_, part) in &self.parts {
-            part.drop_cache()?;
+    /// `only` is the one region to drop, where the rest must stay.
+    pub fn drop_cache(&self, only: Option<Region>) -> Result<()> {
+        for (place, part) in &self.parts {
+            if only.is_none_or(|region| place.holds(region.start, region.len)) {
+                part.drop_cache(only.map(|region| Region { start: region.start - place.start, ..region }))?;
+            }
         }
         if let Some(file) = &self.file {
             // A file system that is read-only may have no way to sync, and has nothing to.
             let _ = file.sync_data();
-            fadvise(file, 0, None, Advice::DontNeed)
+            let Region { start, len } = only.unwrap_or(Region { start: 0, len: 0 });
+            fadvise(file, start, std::num::NonZeroU64::new(len), Advice::DontNeed)
                 .map_err(|error| anyhow::anyhow!("cannot drop the page cache: {error}"))?;
         }
         Ok(())

@@ -162,6 +162,8 @@ fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
         ("--name=a --rw=write --verify=crc32c --time_based=0 --rate_iops_min=9,0", "limit only the writes"),
         ("--name=a --rw=write --verify=crc32c --time_based=0 --latency_target=1ms", "add verify_backlog"),
         ("--name=a --numjobs=2 --rate_iops_min=9", "a job for each"),
+        ("--name=a --verify=meta --verify_pattern=0x22", "would not be looked for"),
+        ("--direct=0 --name=a --name=b --invalidate=0", "one invalidate"),
         ("--name=a --rw=randrw --blockalign=4k,8k --rate_iops=20,20 --thinktime=1ms", "think apart"),
         (
             "--name=a --rw=randrw --bs=4k,8m --blockalign=4k,8m --rate_iops=20,20 --latency_target=10ms",
@@ -991,4 +993,37 @@ fn like_jobs_on_several_targets_keep_their_order_and_what_ties_them() {
             linked(&lab, &format!("{tie} --name=a --filename=sim:ssd --name=b --filename=sim:consumer"));
         assert!(refused.exits(1).err.contains("are tied by"), "{tie}");
     }
+}
+
+#[test]
+fn each_loop_ends_with_its_flush_and_one_file_never_takes_the_name_of_one_of_several() {
+    let lab = lab();
+    let job = &jobs_of(&lab, "--name=a --rw=write --size=256k --loops=5 --end_fsync=1")[0];
+    assert_eq!([&job["sync"]["total_ios"], &job["write"]["total_ios"]], [5, 320]);
+    let several = "--name=b --rw=write --filesize=1m --nrfiles=4 --filename_format=b.dat";
+    assert!(linked(&lab, several).exits(1).err.contains("needs $filenum"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_job_drops_only_its_own_cache_and_each_disk_has_all_its_writes() {
+    let lab = lab();
+    let devices = [Loop::new(&lab, ""), Loop::new(&lab, "")];
+    let [a, b] = devices.each_ref().map(|device| &device.path);
+    let writes =
+        format!("--rw=write --bs=64k --size=8m --direct=1 --name=a --filename={a} --name=b --filename={b}");
+    let printed = lab.shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {writes} --output-format=json"));
+    let document: Value = serde_json::from_str(&printed).unwrap();
+    for disk in list(&document["disk_util"]) {
+        assert_eq!(disk["write_sectors"], 16_384, "{disk}");
+    }
+
+    // The page cache is kept for as long as the device is open.
+    let _held = std::fs::File::open(a).unwrap();
+    lab.shell(&format!("cat {a} > /dev/null"));
+    let before = devices[0].bytes()[0];
+    let hot = "--name=hot --stonewall --offset=16m --size=16m --invalidate=0";
+    succeeds(&lab, &format!("--filename={a} --name=cold --size=4m {hot}"));
+    let read = devices[0].bytes()[0] - before;
+    assert!((f64::from(4 << 20)..f64::from(16 << 20)).contains(&read), "{read}");
 }

@@ -69,6 +69,12 @@ pub fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
                 "beside %o, its other bytes would not be looked for; give %o alone, or leave it out",
             );
         }
+        if !stream.writes() && !stream.data.is_empty() && method.as_deref() == Some("meta") {
+            values.refuse(
+                "verify_pattern",
+                "with verify=meta it would not be looked for; write and check with verify=pattern",
+            );
+        }
         let is_bare = method.is_none_or(|method| method == "pattern") && !stream.data.is_empty();
         let is_mix = stream.trims() || (stream.reads() && stream.writes());
         if is_bare && is_mix {

@@ -2,7 +2,7 @@
 
 use super::value::FioValues;
 use super::{goals, shapes};
-use crate::load::{Operation, Pattern, Stream, VerifyInterval, WorkAmount};
+use crate::load::{FlushPolicy, Operation, Pattern, Stream, VerifyInterval, WorkAmount};
 use crate::units::{Bytes, Nanos, SizeOrPercent};
 
 /// More loops than this are verified as the job goes, and not each in a step of its own.
@@ -138,6 +138,9 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
                 Some(WorkAmount::BytesWithReadBack(Bytes((each * f64::from(stream.threads)) as u64)));
         }
     }
+    if !is_timed && loops > rounds {
+        flush_each_loop(values, streams);
+    }
     let size = in_bytes(values.extent("size"));
     let covers_size = size.is_some() && in_bytes(values.extent("io_size")) >= size;
     let ends_within_range = is_mix_in_order
@@ -146,6 +149,28 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
         || has_two_sizes;
     let changes_only_part = !is_timed && ends_within_range && streams.iter().any(Stream::changes_target);
     Ending { reads_back, rounds, changes_only_part }
+}
+
+/// fio's `end_fsync` ends each loop, or else the page cache could take all the loops but the last.
+fn flush_each_loop(values: &FioValues<'_>, streams: &mut [Stream]) {
+    for stream in
+        streams.iter_mut().filter(|stream| stream.end_fsync && stream.writes() && stream.flush.is_none())
+    {
+        let each_loop =
+            in_bytes(values.extent("io_size").or(stream.size)).filter(|_| !values.has("number_ios"));
+        let writes = each_loop
+            .map(|bytes| bytes / stream.mean_block_bytes() * stream.share(Operation::Write).fraction());
+        match writes {
+            Some(writes) => {
+                stream.flush = Some(FlushPolicy { every: writes.ceil() as u32, metadata: true });
+                stream.end_fsync = values.has("runtime") || stream.reads() || !stream.sizes.is_empty();
+            }
+            None => values.refuse(
+                "loops",
+                "with a flush at the end of each, they need a size in bytes and no number_ios here",
+            ),
+        }
+    }
 }
 
 fn in_bytes(extent: Option<SizeOrPercent>) -> Option<f64> {

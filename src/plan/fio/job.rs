@@ -145,6 +145,10 @@ impl FioJob {
         job
     }
 
+    pub fn keeps_cache(&self) -> bool {
+        self.streams[0].buffered && self.streams[0].reads() && !self.drops_cache
+    }
+
     pub fn only_writes(&self) -> bool {
         self.streams.iter().all(|stream| !stream.reads() && !stream.trims())
     }

@@ -185,6 +185,11 @@ fn set_region(values: &FioValues<'_>, stream: &mut Stream) {
     let asked = values.one_or_more("nrfiles");
     // fio has as many files as it is given names.
     let files = if values.has("filename") { 1 } else { asked };
+    let format = values.section.get("filename_format");
+    if files > 1 && (values.has("offset") || format.is_some_and(|format| !format.text().contains("$filenum")))
+    {
+        values.refuse("nrfiles", "one file stands for them all here, so they can have no offset, and a filename_format needs $filenum");
+    }
     if files > 1 {
         values.note(
             "nrfiles",

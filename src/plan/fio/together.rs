@@ -28,8 +28,7 @@ pub fn add_steps(
             ..StepGroup::default()
         });
     }
-    plan.keeps_cache =
-        jobs.iter().any(|job| job.streams[0].buffered && job.streams[0].reads() && !job.drops_cache);
+    plan.keeps_cache = jobs.iter().any(FioJob::keeps_cache);
     plan.poll = jobs.iter().any(|job| job.poll);
     plan.sqpoll = jobs.iter().any(|job| job.sqpoll);
     let is_command = source == JobSource::Command;
@@ -227,6 +226,9 @@ fn step_of(jobs: &[FioJob], inputs: &PlanInputs, notes: &mut Vec<String>, proble
         && jobs[1..].iter().any(|job| job.new_group)
     {
         problems.add(format!("{place}: exitall cannot end one reporting group alone here; add exit_what=stonewall, or leave out new_group"));
+    }
+    if jobs.iter().any(FioJob::keeps_cache) && jobs.iter().any(|job| job.drops_cache) {
+        problems.add(format!("{place}: buffered readers that run together drop their caches together here; give them one invalidate"));
     }
     let in_flow: Vec<&FioJob> = jobs.iter().filter(|job| job.streams[0].weight.is_some()).collect();
     if in_flow.iter().any(|job| job.flow_id != in_flow[0].flow_id) {

@@ -204,6 +204,9 @@ impl<'a> JobFigures<'a> {
             for (stream, tally) in segment.streams.iter().zip(&totals.streams) {
                 if job.streams.contains(&stream.name) {
                     figures.ramp.merge(tally);
+                    if tally.errors + tally.bad_blocks > 0 {
+                        figures.start.get_or_insert(segment.start);
+                    }
                 }
             }
         }

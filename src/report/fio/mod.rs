@@ -125,12 +125,12 @@ impl FioOutputs {
     }
 
     pub fn tell(&mut self, timeline: &Timeline, entry: &Entry) {
-        if let Record::Begin(segment) = &entry.record
-            && segment.purpose == Purpose::Measure
-            && !std::mem::replace(&mut self.has_job_begun, true)
-        {
+        // Of several targets, the first is under load before its beginning is told.
+        let is_due = timeline.targets.len() > 1
+            || matches!(&entry.record, Record::Begin(segment) if segment.purpose == Purpose::Measure);
+        if is_due && !std::mem::replace(&mut self.has_job_begun, true) {
             let has_disk_figures = self.asked.jobs.iter().any(|job| job.outputs.has_disk_figures);
-            self.disks = has_disk_figures.then(|| DiskCounters::start(timeline, segment.start));
+            self.disks = has_disk_figures.then(|| DiskCounters::start(timeline, entry.at));
             self.processors = self.asked.idle_detail.and_then(IdleCounters::start);
         }
         match (&entry.record, entry.target) {

@@ -604,6 +604,11 @@ pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
         if has_limits { Weight::Gap } else { Weight::Doubt },
         "the cache was on",
     );
+    scales.add(
+        work.cache_off && case.spec.is_foreign,
+        Weight::Doubt,
+        "its cache may not be its run's to turn off",
+    );
     scales.weigh_drive();
     let mut is_prepared = true;
     for (place, asked) in work.tables.iter().enumerate() {
