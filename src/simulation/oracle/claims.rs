@@ -31,7 +31,7 @@ fn check_purpose(case: &Case<'_>, part: &Part<'_>) {
         // A load may be over before its first write.
         let loads_since =
             case.log.loads.iter().filter(|load| load.threads > 0 && Some(load.start) >= purged_at);
-        let is_first = loads_since.filter(|load| load.start < part.load.start).count() == 0;
+        let is_first = loads_since.filter(|load| load.segment < part.load.segment).count() == 0;
         assert!(
             !is_fresh || !is_first || !ios.iter().any(|io| io.changes_target()),
             "a trial wrote to a fresh target: {}",
@@ -92,7 +92,11 @@ fn check_step(case: &Case<'_>, step: &StepRun<'_>) {
                 run.is("load") && !run.is("dialled") && run.load.cut_at == part.load.cut_at
             });
         if !follows_run && let Some(warmup) = asked.warmup {
-            let before = &case.parts[part.load.segment.checked_sub(1).expect("it was measured cold")];
+            // On a fresh target, a writer's threads are tried only once it has warmed up.
+            let mut earlier = case.parts[..part.load.segment].iter().rev();
+            let before = earlier
+                .find(|earlier| earlier.claim["label"] != "trial of threads")
+                .expect("it was measured cold");
             let is_warm = before.is("warmup") && before.load.cut_at == part.load.cut_at;
             let has_run_out = asked.get("trace").is_some() || asked.get("ios").is_some();
             assert!(
