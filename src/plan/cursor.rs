@@ -535,7 +535,15 @@ impl PlanCursor {
         // Without its preconditioning, such a load must get past the cliff by itself.
         let prepares_itself =
             step.steady_rule().without_preconditioning().min_fills >= SteadyRule::default().min_fills;
-        let lacking = self.departures.lacking(self.plan_name(), step).filter(|_| !prepares_itself);
+        let mut lacking = self.departures.lacking(self.plan_name(), step).filter(|_| !prepares_itself);
+        let is_vouched_for = self.group().is_some_and(StepGroup::is_unprepared);
+        if *stop == SegmentStop::Steady
+            && !is_vouched_for
+            && let Some(why) = self.fills.describe_cold_part(step, &self.geometry)
+        {
+            self.departures.leave_unprepared(&why);
+            lacking = Some(why);
+        }
         if *stop == SegmentStop::Skipped {
             self.note(Finding::departure(Departure::Skipped, format!("the operator cut \"{label}\" short")));
         }

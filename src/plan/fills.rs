@@ -40,6 +40,13 @@ impl Spread {
         Self { is_random: stream.writes_at_random(), zipf: stream.zipf, zones: stream.zones.clone() }
     }
 
+    /// How often its least written part is written, for each time that an even spread would write it.
+    fn coldest_share(&self) -> f64 {
+        let used = self.zones.iter().filter(|zone| zone.ios.0 > 0.0);
+        let of_zones = used.map(|zone| zone.ios.0 / zone.space.0).fold(1.0, f64::min);
+        self.zipf.map_or(of_zones, |theta| (1.0 - theta).max(0.0))
+    }
+
     /// Writes in order do not take a drive over the cliff that random ones meet, and skewed ones miss most of it.
     fn prepares_for(&self, later: &Self) -> bool {
         let is_even = self.zipf.is_none() && self.zones.is_empty();
@@ -82,14 +89,20 @@ impl Fills {
             let regions = stream.regions(geometry);
             let times = bytes as f64 / regions.iter().map(|region| region.len as f64).sum::<f64>();
             let spread = Spread::of(stream);
+            let coldest_times = times * spread.coldest_share();
             for region in regions {
                 for known in self.0.iter_mut().filter(|known| is_in_order && known.region.overlaps(region)) {
                     known.ordered_share += times * region.len as f64 / known.region.len as f64;
                 }
                 match self.0.iter_mut().find(|known| known.region == region && known.spread == spread) {
-                    Some(known) => known.times += times,
+                    Some(known) => known.times += coldest_times,
                     None => {
-                        self.0.push(Written { region, spread: spread.clone(), times, ordered_share: 0.0 });
+                        self.0.push(Written {
+                            region,
+                            spread: spread.clone(),
+                            times: coldest_times,
+                            ordered_share: 0.0,
+                        });
                     }
                 }
             }
@@ -107,15 +120,32 @@ impl Fills {
         ends.map(times_at).fold(times_at(region.start), f64::min)
     }
 
-    /// Whether each region that a step writes has had the fills that its rule asks for.
-    pub fn are_enough_for(&self, step: &Step, geometry: &Geometry) -> bool {
+    /// The least that any part of what a step writes has had.
+    fn least_for(&self, step: &Step, geometry: &Geometry) -> f64 {
+        let mut least = f64::INFINITY;
         for stream in step.streams.iter().filter(|stream| stream.writes()) {
             for region in stream.regions(geometry) {
-                if self.over(region, &Spread::of(stream)) < step.steady_rule().min_fills {
-                    return false;
-                }
+                least = least.min(self.over(region, &Spread::of(stream)));
             }
         }
-        true
+        least
+    }
+
+    /// Whether each region that a step writes has had the fills that its rule asks for.
+    pub fn are_enough_for(&self, step: &Step, geometry: &Geometry) -> bool {
+        self.least_for(step, geometry) >= step.steady_rule().min_fills
+    }
+
+    /// A segment counts its fills wherever they land, so a hot spot can make them up while the rest is still fresh.
+    pub fn describe_cold_part(&self, step: &Step, geometry: &Geometry) -> Option<String> {
+        /// Like writers do not get quite the same share.
+        const ENOUGH: f64 = 0.75;
+        let writers: Vec<&Stream> = step.streams.iter().filter(|stream| stream.writes()).collect();
+        let is_uneven =
+            writers.len() > 1 || writers.iter().any(|stream| Spread::of(stream).coldest_share() < 1.0);
+        let least = self.least_for(step, geometry);
+        (is_uneven && least < step.steady_rule().min_fills * ENOUGH).then(|| {
+        format!("a part of what \"{}\" writes has had only {least:.2} fills, and may be before its cliff; add --precondition", step.label())
+    })
     }
 }

@@ -18,6 +18,8 @@ pub struct PlanInputs {
     pub only_simulates: bool,
     /// The caller expects the figures that fio would give.
     pub stands_in_for_fio: bool,
+    /// The jobs choose their own files, as in an fio command.
+    pub names_targets: bool,
     parameters: Vec<(String, String)>,
     /// The names that the plans asked for.
     asked: RefCell<BTreeSet<String>>,

@@ -16,6 +16,8 @@ use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 use std::fs::{File, Metadata, TryLockError};
 use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::task::Poll;
@@ -651,9 +653,16 @@ impl TargetHandle {
         Ok(())
     }
 
-    /// As fio does between passes: it only begins to write out what is dirty, and leaves that.
+    /// As fio does between passes. It waits for a device's dirty pages, and only begins to write out a file's.
     pub fn drop_clean_pages(&self, offset: u64, len: u64) {
         if let Some(file) = &self.file {
+            if file.metadata().is_ok_and(|metadata| metadata.file_type().is_block_device()) {
+                let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE
+                    | libc::SYNC_FILE_RANGE_WRITE
+                    | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+                // SAFETY: it takes no pointer.
+                unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, flags) };
+            }
             let _ = fadvise(file, offset, std::num::NonZeroU64::new(len), Advice::DontNeed);
         }
     }

@@ -1027,3 +1027,25 @@ fn a_job_drops_only_its_own_cache_and_each_disk_has_all_its_writes() {
     let read = devices[0].bytes()[0] - before;
     assert!((f64::from(4 << 20)..f64::from(16 << 20)).contains(&read), "{read}");
 }
+
+#[test]
+#[ignore = "needs root and fio"]
+fn each_pass_reaches_a_device_and_a_job_with_gaps_goes_round_where_fios_does() {
+    let lab = lab();
+    let device = Loop::new(&lab, "");
+    let job = format!("--name=a --filename={} --rw=write --size=256k --loops=40", device.path);
+    let before = device.bytes()[1];
+    lab.shell(&format!("IODYNO_ALLOW_WRITES=1 link/fio {job}"));
+    assert_eq!(device.bytes()[1] - before, f64::from(40 << 18));
+
+    lab.write("long", vec![1; 2 << 20]);
+    for job in
+        ["--rw=read:4k --size=1m", "--rw=read:60k --filename=long", "--rw=read:4k --size=1m --filename=long"]
+    {
+        let ours = jobs_of(&lab, &format!("--name=a {job} --direct=1"));
+        let theirs: Value =
+            serde_json::from_str(&lab.shell(&format!("fio --name=a {job} --direct=1 --output-format=json")))
+                .unwrap();
+        assert_eq!(ours[0]["read"]["total_ios"], theirs["jobs"][0]["read"]["total_ios"], "{job}");
+    }
+}

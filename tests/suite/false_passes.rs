@@ -1824,3 +1824,21 @@ fn a_gap_counts_as_rest_against_a_writers_rate_latency_and_search_however_short_
         );
     }
 }
+
+#[test]
+fn a_hot_spot_does_not_make_up_the_fills_of_a_drive_that_is_still_fresh() {
+    let lab = Lab::new();
+    let settles = "[[step]]\nread = 0\nqd = 32\nround = '200ms'\nmust_settle = true";
+    let streams = "[[step.stream]]\nsize = '5%'\n[[step.stream]]\nrate = 300";
+    for (keys, unprepared) in [
+        ("until_steady = true\nzones = '90/5:10/95'".to_owned(), "not_judged"),
+        ("until_steady = true\nzipf = 1.2".to_owned(), "not_judged"),
+        (format!("until_steady = true\n{streams}"), "not_judged"),
+        ("duration = '200ms'\nrepeat = 'until-steady'\nmax_rounds = 9\nzipf = 1.2".to_owned(), "fail"),
+    ] {
+        let plan = format!("{settles}\n{keys}");
+        assert_eq!(judged(&lab, SMALL, &plan), unprepared, "{keys}");
+        let scatter = "[[step]]\nprecondition = true\nread = 0\nqd = 32\nfills = 2";
+        assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{plan}")), "pass", "{keys}");
+    }
+}

@@ -1,9 +1,10 @@
 //! When a job ends, and when it reads back what it wrote.
 
 use super::value::FioValues;
-use super::{goals, shapes};
+use super::{goals, shapes, targets};
 use crate::load::{FlushPolicy, Operation, Pattern, Stream, VerifyInterval, WorkAmount};
-use crate::units::{Bytes, Nanos, SizeOrPercent};
+use crate::plan::PlanInputs;
+use crate::units::{Bytes, Nanos, Percent, SizeOrPercent};
 
 /// More loops than this are verified as the job goes, and not each in a step of its own.
 const ROUND_LIMIT: u32 = 100;
@@ -17,7 +18,7 @@ pub struct Ending {
 }
 
 /// `runtime` alone is a cap: without `time_based` a job also ends when its size is done.
-pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
+pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stream]) -> Ending {
     let runtime = values.time("runtime", Nanos::SECOND);
     let is_timed = runtime.is_some() && values.is_on("time_based");
     let loops = values.count("loops").unwrap_or(1);
@@ -128,7 +129,8 @@ pub fn set_ends(values: &FioValues<'_>, streams: &mut [Stream]) -> Ending {
         stream.duration = runtime;
         stream.verify_every = verify_every;
         if !is_timed && let Some(shares) = &shares {
-            stream.amount = Some(amount(values, stream, shares[index], f64::from(loops / rounds)));
+            let wraps = spans_its_file(values, inputs, stream);
+            stream.amount = Some(amount(values, stream, shares[index], f64::from(loops / rounds), wraps));
         }
         if ends_by_passes
             && let (Some(WorkAmount::Bytes(_)), Some(each)) =
@@ -173,6 +175,18 @@ fn flush_each_loop(values: &FioValues<'_>, streams: &mut [Stream]) {
     }
 }
 
+/// Only then does fio take a job with gaps back to its start, until it has done its size.
+fn spans_its_file(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> bool {
+    let is_whole = match stream.size {
+        None => true,
+        Some(SizeOrPercent::Percent(share)) => share == Percent::ALL,
+        Some(SizeOrPercent::Bytes(size)) => {
+            inputs.names_targets && targets::has_file_within(values.section, size)
+        }
+    };
+    is_whole && stream.offset.is_none() && stream.stride.is_none() && !stream.backward
+}
+
 fn in_bytes(extent: Option<SizeOrPercent>) -> Option<f64> {
     if let Some(SizeOrPercent::Bytes(bytes)) = extent { Some(bytes.0 as f64) } else { None }
 }
@@ -212,7 +226,7 @@ fn shares_of_work(streams: &[Stream]) -> Option<Vec<WorkShare>> {
 }
 
 /// A loop ends at the first of `size`, `io_size` and `number_ios`, though an `io_size` is done in any case.
-fn amount(values: &FioValues<'_>, stream: &Stream, share: WorkShare, loops: f64) -> WorkAmount {
+fn amount(values: &FioValues<'_>, stream: &Stream, share: WorkShare, loops: f64, wraps: bool) -> WorkAmount {
     let clones = f64::from(stream.threads) * share.of_bytes;
     let block = stream.mean_block_bytes().max(1.0);
     let region = in_bytes(stream.size);
@@ -240,7 +254,7 @@ fn amount(values: &FioValues<'_>, stream: &Stream, share: WorkShare, loops: f64)
         }
     }
     if let (Pattern::Sequential, Some(step)) =
-        (stream.pattern, stream.align.filter(|step| *step > stream.block))
+        (stream.pattern, stream.align.filter(|step| *step > stream.block && !wraps))
     {
         // Each operation has its own place, and the job ends when the commonest has reached the end.
         let commonest = Operation::ALL

@@ -86,7 +86,7 @@ impl FioJob {
         let limits = goals::limits(&values, &base);
         let (mut streams, ending) = replayed.unwrap_or_else(|| {
             let mut streams = shapes::streams_of(&values, &base, !limits.is_empty());
-            let ending = ends::set_ends(&values, &mut streams);
+            let ending = ends::set_ends(&values, inputs, &mut streams);
             (streams, ending)
         });
         let is_repeatable = base.verify && values.switch("randrepeat").unwrap_or(true);

@@ -146,6 +146,7 @@ pub fn read(source: &PlanText, inputs: &PlanInputs) -> Result<Plan> {
 
 pub fn read_command(command: &FioCommand, mut inputs: PlanInputs) -> Result<FioRun> {
     inputs.only_simulates = command.names_only_simulators();
+    inputs.names_targets = true;
     inputs.stands_in_for_fio = command.called_as == CalledAs::Fio;
     let mut reader = SectionReader::new(&inputs, &command.sections);
     reader.chooses_target = true;
