@@ -17,7 +17,7 @@ use super::reordering::Reordering;
 use super::rests::Rests;
 use super::{Plan, Repetition, Step, StepGroup, charts, work_left};
 use crate::figures::StepFigures;
-use crate::load::{Geometry, Limit, Region, Stream};
+use crate::load::{Geometry, Limit, Region, Stream, WorkAmount};
 use crate::record::{
     Departure, Evidence, Finding, Found, HoldState, PlanEstimate, PlanProgress, Purpose, Record, SegmentKind,
     SegmentStop, StepId,
@@ -206,6 +206,10 @@ impl PlanCursor {
     /// Whether anything but steady state is to have a verdict.
     fn is_run_judged(&self) -> bool {
         self.verdict_kinds.iter().any(|(kind, _)| kind != STEADY) || self.required.count() > 0
+    }
+
+    fn is_rehearsal(&self) -> bool {
+        self.departures.find(Departure::Shortened, self.plan_name()).is_some()
     }
 
     /// Why the run ends, once the plan is over. One with no name goes by its step.
@@ -477,6 +481,7 @@ impl PlanCursor {
                 "writes in order, or larger ones, undid the preconditioning for random writes".into(),
             );
         }
+
         if self.cold_steps.remove(&finished.id) && finished.step.warmup.is_some() {
             lacking.get_or_insert("the host kept iodyno from running during its warm-up".into());
         }
@@ -559,7 +564,13 @@ impl PlanCursor {
         let prepares = *purpose == Purpose::Precondition || step.action == SegmentKind::Fill;
         let has_lost_time =
             step.duration.is_some() && result.is_some_and(|result| result.figures.is_spoiled_by_host());
-        if (stop.is_cut_short() || has_lost_time) && (prepares || step.until_steady) {
+        let keeps_its_work =
+            |stream: &Stream| matches!(stream.amount, Some(WorkAmount::Fills(_) | WorkAmount::Passes(_)));
+        let is_shortened = self.is_rehearsal()
+            && !step.until_steady
+            && step.action == SegmentKind::Load
+            && step.streams.iter().any(|stream| stream.writes() && !keeps_its_work(stream));
+        if (stop.is_cut_short() || has_lost_time || is_shortened) && (prepares || step.until_steady) {
             self.departures
                 .leave_unprepared(format!("\"{label}\" was cut short, and the steps after it rest on it"));
         } else if step.action == SegmentKind::Purge {
@@ -603,7 +614,7 @@ impl PlanCursor {
         let is_run_judged = self.is_run_judged();
         let settling_count: usize = self.plan.groups.iter().map(StepGroup::settling_count).sum();
         let has_other_settling = settling_count > usize::from(must_settle.is_some());
-        let is_rehearsal = self.departures.find(Departure::Shortened, self.plan_name()).is_some();
+        let is_rehearsal = self.is_rehearsal();
         let blank_reads = settled.iter().find_map(|result| result.describe_blank_reads());
         let cache_on = self.group().and_then(|group| self.describe_cache_on(group));
         let not_as_asked = blank_reads.or(cache_on).or(lacking);

@@ -2,7 +2,7 @@
 
 use crate::load::{self, Replay, Stream};
 use crate::record::{SegmentKind, StepSelector};
-use crate::steady::{SteadyCriterion, SteadyRule, WINDOW};
+use crate::steady::{FILLS_WHEN_HELD_BACK, SteadyCriterion, SteadyRule, WINDOW};
 use crate::target::WriteIntent;
 use crate::units::{Nanos, Watts};
 use serde::{Deserialize, Serialize};
@@ -185,6 +185,12 @@ impl Step {
             rule.min_fills = 0.0;
             rule.fills_spared = 0.0;
             rule.fills_waived = 0.0;
+        }
+        rule.is_drift_of_writes = self.writes() && self.streams.len() > 1;
+        let is_held_back =
+            |stream: &Stream| stream.writes_at_random() && stream.is_held_back() && stream.hold.is_none();
+        if rule.min_fills == SteadyRule::default().min_fills && self.streams.iter().any(is_held_back) {
+            rule.min_fills = FILLS_WHEN_HELD_BACK;
         }
         if self.longest_delay() > Nanos::ZERO {
             rule.min_duration =

@@ -51,8 +51,9 @@ impl SteadyJudge {
     }
 
     pub fn push(&mut self, round: Round) {
+        let speed = if self.rule.is_drift_of_writes { round.fills - self.fills() } else { round.iops };
         self.rounds.push(round.iops);
-        self.sums.push(round.iops, round.fills);
+        self.sums.push(speed, round.fills);
         self.swing = round.swing;
         let count = self.rounds.len();
         let long_enough = self.time_of(count) >= self.rule.min_duration;

@@ -32,6 +32,8 @@ pub const PATIENCE: usize = 25;
 pub const DRIFT_PATIENCE: f64 = 10.0;
 /// Drift is known once this many fills have been written.
 pub const FILLS_FOR_DRIFT: f64 = 1.0;
+/// Random writes that are held back are flat whatever the drive does, so they wait for as much as it takes to settle.
+pub const FILLS_WHEN_HELD_BACK: f64 = 4.0;
 pub const SHORTEST_ROUND: Nanos = Nanos::millis(100);
 
 /// The last five rounds, measured against the rule.
@@ -106,6 +108,9 @@ pub struct SteadyRule {
     pub min_duration: Nanos,
     /// From one half fill to the next. `None` is SNIA's rule alone, by which older sessions were judged.
     pub max_drift: Option<Percent>,
+    /// Drift is that of the writes alone, which other streams' IOPS would hide.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_drift_of_writes: bool,
 }
 
 impl Default for SteadyRule {
@@ -117,6 +122,7 @@ impl Default for SteadyRule {
             fills_waived: 0.0,
             min_duration: Nanos::ZERO,
             max_drift: Some(Percent(3.0)),
+            is_drift_of_writes: false,
         }
     }
 }

@@ -214,7 +214,7 @@ fn a_drive_that_is_new_after_a_gap_is_neither_settled_nor_vouched_for() {
 
 #[test]
 fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undone() {
-    let scatter = "[[step]]\nprecondition = true\nread = 0\nbs = '64k'\nfills = 3";
+    let scatter = "[[step]]\nprecondition = true\nread = 0\nbs = '64k'\nfills = 5";
     let rounds = "[[step]]\nread = 0\nrate = 50\nduration = '100ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nmust_settle = true";
     let lab = Lab::new();
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{rounds}")), "pass");
@@ -962,7 +962,7 @@ fn only_like_writes_to_all_of_a_region_count_as_its_fills() {
     let lab = Lab::new();
     let rounds = "[[step]]\nread = 0\nrate = 100\nduration = '200ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nmust_settle = true\ntrack = [{ metric = 'iops' }]";
     let after = |keys: &str| {
-        judged(&lab, "sim:ssd --size 8M", &format!("[[step]]\nread = 0\nbytes = '24M'\n{keys}\n{rounds}"))
+        judged(&lab, "sim:ssd --size 8M", &format!("[[step]]\nread = 0\nbytes = '40M'\n{keys}\n{rounds}"))
     };
     assert_eq!(after(""), "pass");
     for keys in ["size = '1M'", "pattern = 'sequential'", "zipf = 1.2"] {
@@ -1838,7 +1838,26 @@ fn a_hot_spot_does_not_make_up_the_fills_of_a_drive_that_is_still_fresh() {
     ] {
         let plan = format!("{settles}\n{keys}");
         assert_eq!(judged(&lab, SMALL, &plan), unprepared, "{keys}");
-        let scatter = "[[step]]\nprecondition = true\nread = 0\nqd = 32\nfills = 2";
+        let scatter = "[[step]]\nprecondition = true\nread = 0\nqd = 32\nfills = 4";
         assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{plan}")), "pass", "{keys}");
     }
+}
+
+#[test]
+fn neither_a_rate_nor_another_stream_hides_a_writers_slide() {
+    let lab = Lab::new();
+    let settles = "[[step]]\nqd = 32\nread = 0\nuntil_steady = true\nround = '5s'";
+    let beside = "[[step.stream]]\nname = 'w'\n[[step.stream]]\ntrim = 100\nsize = '1M'";
+    for keys in
+        ["rate = '16k'\nrequire = 'iops>=15k'".to_owned(), format!("require = 'w.iops>=16k'\n{beside}")]
+    {
+        assert_eq!(judged(&lab, "sim:ssd --seed 1", &format!("{settles}\n{keys}")), "fail", "{keys}");
+    }
+}
+
+#[test]
+fn writes_that_rest_on_a_shortened_preconditioning_are_not_judged() {
+    let lab = Lab::new();
+    let prepares = "[[step]]\nread = 0\nqd = 32\nbytes = '16G'\nprecondition = true";
+    assert_eq!(judged(&lab, "sim:ssd --shorten 100", &format!("{prepares}\n{SUSTAINS}")), "not_judged");
 }

@@ -202,6 +202,7 @@ impl EndFlags {
             fills_waived: 0.0,
             min_duration: self.min_duration,
             max_drift: self.max_drift.0,
+            is_drift_of_writes: false,
         }
     }
 }

@@ -159,7 +159,10 @@ impl StepProgress {
         };
         step.drops_cache &= step.planned_warmup().is_none() || step.streams.iter().any(goes_in_passes);
         step.duration = step.duration.map(|time| time - elapsed);
-        step.rule.credit_fills(self.fills);
+        if self.fills > 0.0 {
+            step.rule.min_fills = step.steady_rule().min_fills;
+            step.rule.credit_fills(self.fills);
+        }
         SegmentSpec {
             periods: self.assignment.periods.clone(),
             resume: self.resume.clone(),

@@ -1,6 +1,7 @@
 //! The verdict that a target deserves.
 
 use super::{Case, Part, StepRun, TICK, figures, holds, list, number};
+use crate::command::Command;
 use crate::simulation::drive::{InjectedFault, Temper};
 use crate::simulation::log::{Held, Kind, LoggedIo};
 use crate::simulation::scenario::{ScriptEvent, Thermometer};
@@ -305,6 +306,7 @@ impl Scales<'_> {
             Weight::Gap,
             "the host took its warm-up",
         );
+        self.weigh_rests(step, asked, limits);
         if let Some(every) = asked.every {
             self.weigh_periods(step, &asked.limits, every);
         }
@@ -362,6 +364,33 @@ impl Scales<'_> {
                 unmetered > Nanos::ZERO || step.parts.len() > 1,
                 Weight::Doubt,
                 "its meter may not have been read",
+            );
+        }
+    }
+
+    /// A drive that is being written may use a pause to catch up.
+    fn weigh_rests(&mut self, step: &StepRun<'_>, asked: &Asked, limits: &[AskedLimit]) {
+        if !asked.changes_target() {
+            return;
+        }
+        let last = step.parts[step.parts.len() - 1];
+
+        let is_flat_out = last.load.rates.is_empty() && asked.side.is_none();
+        let could_be_steady = step.span() >= Nanos(5 * ROUND.0 / 2);
+        if self.is_calm
+            && is_flat_out
+            && !could_be_steady
+            && asked.warmup.is_none()
+            && !self.case.was_cut_off()
+        {
+            let with_rests = (last.end - step.parts[0].load.start).min(Nanos(10 * step.span().0));
+            let least_iops = step.seen().count() as f64 / with_rests.as_secs();
+            let rests_on_it =
+                limits.iter().any(|limit| limit.0 == Figure::Iops && least_iops < 0.9 * limit.1);
+            self.add(
+                rests_on_it && step.parts.len() > 1,
+                Weight::Gap,
+                "only its rests may have met its limit",
             );
         }
     }
@@ -426,6 +455,7 @@ impl Scales<'_> {
     fn weigh_ladders(&mut self, rungs: &[&StepRun<'_>], asked: &Asked, limits: &[AskedLimit]) {
         let rate = |rung: &StepRun<'_>| rung.parts[0].load.rates[0];
         let ladders: Vec<_> = rungs.chunk_by(|lower, higher| rate(lower) < rate(higher)).collect();
+
         self.add(ladders.len() < 2, Weight::Gap, "a ladder was never climbed");
         self.add(self.case.spec.temper != Temper::Even, Weight::Suspicion, "a rung may have fallen behind");
         for ladder in ladders {
@@ -608,6 +638,13 @@ pub fn check(case: &Case<'_>, steps: &[StepRun<'_>]) {
         work.cache_off && case.spec.is_foreign,
         Weight::Doubt,
         "its cache may not be its run's to turn off",
+    );
+    let has_rest = scenario
+        .has(|event| matches!(event, ScriptEvent::Kill(_) | ScriptEvent::Command(_, Command::TogglePause)));
+    scales.add(
+        has_rest && work.tables.iter().any(Asked::changes_target),
+        Weight::Doubt,
+        "a rest may have helped its writes",
     );
     scales.weigh_drive();
     let mut is_prepared = true;
