@@ -1039,9 +1039,12 @@ fn each_pass_reaches_a_device_and_a_job_with_gaps_goes_round_where_fios_does() {
     assert_eq!(device.bytes()[1] - before, f64::from(40 << 18));
 
     lab.write("long", vec![1; 2 << 20]);
-    for job in
-        ["--rw=read:4k --size=1m", "--rw=read:60k --filename=long", "--rw=read:4k --size=1m --filename=long"]
-    {
+    for job in [
+        "--rw=read:4k --size=1m",
+        "--rw=read:8k --size=1m",
+        "--rw=read:60k --filename=long",
+        "--rw=read:4k --size=1m --filename=long",
+    ] {
         let ours = jobs_of(&lab, &format!("--name=a {job} --direct=1"));
         let theirs: Value =
             serde_json::from_str(&lab.shell(&format!("fio --name=a {job} --direct=1 --output-format=json")))

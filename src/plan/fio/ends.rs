@@ -129,7 +129,7 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
         stream.duration = runtime;
         stream.verify_every = verify_every;
         if !is_timed && let Some(shares) = &shares {
-            let wraps = spans_its_file(values, inputs, stream);
+            let wraps = goes_round(values, inputs, stream);
             stream.amount = Some(amount(values, stream, shares[index], f64::from(loops / rounds), wraps));
         }
         if ends_by_passes
@@ -175,16 +175,20 @@ fn flush_each_loop(values: &FioValues<'_>, streams: &mut [Stream]) {
     }
 }
 
-/// Only then does fio take a job with gaps back to its start, until it has done its size.
-fn spans_its_file(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> bool {
-    let is_whole = match stream.size {
-        None => true,
-        Some(SizeOrPercent::Percent(share)) => share == Percent::ALL,
-        Some(SizeOrPercent::Bytes(size)) => {
-            inputs.names_targets && targets::has_file_within(values.section, size)
-        }
-    };
-    is_whole && stream.offset.is_none() && stream.stride.is_none() && !stream.backward
+/// fio takes a job back to its start, until it has done its size, when a gap goes past the end of its file.
+fn goes_round(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> bool {
+    let Some(Bytes(step)) = stream.align.filter(|step| *step > stream.block) else { return false };
+    if stream.offset.is_some() || stream.stride.is_some() || stream.backward {
+        return false;
+    }
+    let ends_in_gap = |len: u64| !len.saturating_sub(stream.block.0).is_multiple_of(step);
+    let file_len = targets::file_len(values.section).filter(|_| inputs.names_targets);
+    match stream.size {
+        Some(SizeOrPercent::Bytes(size)) => file_len.is_some_and(|len| len <= size.0) && ends_in_gap(size.0),
+        Some(SizeOrPercent::Percent(share)) if share < Percent::ALL => false,
+        // A device's size is not known yet, but such a step nearly always divides it.
+        _ => file_len.map_or(step.is_power_of_two(), ends_in_gap),
+    }
 }
 
 fn in_bytes(extent: Option<SizeOrPercent>) -> Option<f64> {

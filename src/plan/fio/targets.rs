@@ -7,7 +7,7 @@ use crate::load::THREAD_LIMIT;
 use crate::problems::Problems;
 use crate::target::is_simulated;
 use crate::trace::iolog;
-use crate::units::{Bytes, text};
+use crate::units::text;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -156,11 +156,10 @@ pub fn is_file(path: &Path) -> bool {
     !is_simulated(&path.to_string_lossy()) && path.metadata().ok().is_none_or(|meta| meta.is_file())
 }
 
-/// Whether the job runs on a file that is, or will be, no longer than this.
-pub fn has_file_within(section: &FioSection, size: Bytes) -> bool {
-    let Ok(place) = place_of(section) else { return false };
-    let path = &place.paths[0];
-    is_file(path) && path.metadata().ok().is_none_or(|meta| meta.len() <= size.0)
+/// The length of the job's file, which is 0 until it is made. `None` for any other target.
+pub fn file_len(section: &FioSection) -> Option<u64> {
+    let path = place_of(section).ok()?.paths.swap_remove(0);
+    is_file(&path).then(|| path.metadata().map_or(0, |meta| meta.len()))
 }
 
 /// Whether what it does, or when it ends, depends on the jobs beside it.
