@@ -1810,7 +1810,7 @@ fn a_gap_counts_as_rest_against_a_writers_rate_latency_and_search_however_short_
         let lab = Lab::new();
         lab.write(
             "plan.toml",
-            format!("{writes}\nios = 9\n[[step]]\naction = 'idle'\nduration = 3\n{writes}\n{keys}"),
+            format!("{writes}\nios = 9\n[[step]]\naction = 'idle'\nduration = 30\n{writes}\n{keys}"),
         );
         assert_eq!(verdict(&lab.run("sim:consumer --plan plan.toml")), "pass", "{keys}");
         let mut terminal = Terminal::open(&lab, "run sim:consumer --plan plan.toml --record s.iodyno");

@@ -272,9 +272,9 @@ impl Standing {
         let Some((slow, share_allowed)) = self.limit.slow_ios_allowed() else { return false };
         let latencies = own.latencies_for(&self.limit);
         let mut weighed_against = latencies.count() as f64;
-        // One that had outlasted all the others might have gone on for any time.
+        // One that had outlasted all the others, and was well on its way to the limit, might have gone on past it.
         let slowest = Nanos(latencies.max_ns().unwrap_or_default() as u64);
-        if unseen.longest_unfinished > slow.min(slowest) {
+        if unseen.longest_unfinished > slowest.clamp(slow.scaled(0.1), slow) {
             weighed_against *= share_allowed;
         }
         unseen.unfinished_ios as f64 > weighed_against * LOST_SHARE
