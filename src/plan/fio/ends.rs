@@ -265,7 +265,12 @@ fn amount(values: &FioValues<'_>, stream: &Stream, share: WorkShare, loops: f64,
             .map(|operation| stream.share(operation).fraction())
             .into_iter()
             .fold(0.0, f64::max);
-        fills *= (block / step.0 as f64 / commonest).min(1.0);
+        // The last I/O needs no gap after it. A quarter of a block more keeps it from being rounded away.
+        let step = step.0 as f64;
+        let share = one_pass.map_or(block / step, |pass| {
+            (((pass - block) / step).floor() + 1.0 + 0.25 / loops) * block / pass
+        });
+        fills *= (share / commonest).min(1.0);
     }
 
     let ios = values
