@@ -119,7 +119,7 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
         let settles = goal.steady || (is_until_steady && rule.min_fills > 0.0);
         let steady_rule = settles.then(|| AskedRule::of(rule));
         let amounts = format!("{:?}", Vec::from_iter(streams.iter().filter_map(|stream| stream.amount)));
-        let time = goal.duration.filter(|_| !streams.iter().any(has_time_by_size));
+        let time = if streams.iter().any(has_time_by_size) { None } else { goal.duration };
         let chosen_from = test.and_then(|test| test.chosen_from);
         let load = LoadIdentity::of(first, &info.geometry()).in_any_way();
         let is_later_turn = first.place.as_ref().is_some_and(|place| place.round > Some(1));

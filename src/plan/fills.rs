@@ -144,8 +144,12 @@ impl Fills {
         let is_uneven =
             writers.len() > 1 || writers.iter().any(|stream| Spread::of(stream).coldest_share() < 1.0);
         let least = self.least_for(step, geometry);
-        (is_uneven && least < step.steady_rule().min_fills * ENOUGH).then(|| {
-        format!("a part of what \"{}\" writes has had only {least:.2} fills, and may be before its cliff; add --precondition", step.label())
-    })
+        if !is_uneven || least >= step.steady_rule().min_fills * ENOUGH {
+            return None;
+        }
+        let label = step.label();
+        Some(format!(
+            "a part of what \"{label}\" writes has had only {least:.2} fills, and may be before its cliff; add --precondition"
+        ))
     }
 }

@@ -30,7 +30,7 @@ impl Rests {
     pub fn add_segment(&mut self, figures: &SegmentFigures, was_interrupted: bool) {
         let segment = &figures.segment;
         let span = figures.totals.span;
-        if let Some((step, end)) = self.latest.filter(|_| was_interrupted) {
+        if was_interrupted && let Some((step, end)) = self.latest {
             let gap = segment.start - end;
             if step == segment.step || gap >= SHORTEST_REST {
                 self.add(gap);

@@ -56,58 +56,66 @@ impl GateCase {
         Some(Self::gap("the new run", format!("the new run {name} {flaw}")))
     }
 
+    /// Judges one figure, from its samples in the baseline and in the new group.
+    fn of_figure(
+        name: String,
+        scatters: [Scatter; 2],
+        means: [f64; 2],
+        shown: [String; 2],
+        limit: GateLimit,
+        risk: f64,
+    ) -> Self {
+        let [before, after] = means;
+        let mut words = format!(
+            "{name} changed by {}, to {} against {}",
+            show::change(before, after),
+            shown[1],
+            shown[0]
+        );
+        if limit.for_baseline(before).is_met_by(after) {
+            return Self { name, evidence: Evidence::of_success(), words };
+        }
+        words += &format!(", which is past the limit of {}", limit.worse_by);
+        if interval::is_within_scatter(scatters[0], scatters[1], risk) {
+            return Self::gap(&name, words + " but within the baseline's scatter");
+        }
+        Self { name, evidence: Evidence::of_failure(&words), words }
+    }
+
     fn of_search(search: &MatchedSearch, limit: GateLimit, risk: f64) -> Self {
         let scatters = [&search.before, &search.after].map(|answers| Scatter::of(answers, SEARCH_RESOLUTION));
-        let [before, after] = scatters.map(|scatter| scatter.geometric_mean());
+        let means = scatters.map(|scatter| scatter.geometric_mean());
         let name = format!("the answer of {}", search.name);
-        let figures = format!("{} against {}", show::count(after), show::count(before));
-        let mut words = format!("{name} changed by {}, to {figures}", show::change(before, after));
-        let evidence = if limit.for_baseline(before).is_met_by(after) {
-            Evidence::of_success()
-        } else if interval::is_within_scatter(scatters[0], scatters[1], risk) {
-            words +=
-                &format!(", which is past the limit of {} but within the baseline's scatter", limit.worse_by);
-            Evidence::of_gap(&words)
-        } else {
-            words += &format!(", which is past the limit of {}", limit.worse_by);
-            Evidence::of_failure(&words)
-        };
-        Self { name, evidence, words }
+        Self::of_figure(name, scatters, means, means.map(show::count), limit, risk)
     }
 
     /// It also puts its verdict in the change.
     fn of_change(change: &mut Change, limit: GateLimit, gap: Option<&str>, risk: f64) -> Self {
         let metric = limit.metric;
-        let [before, after] = change.means();
         let name = format!("{} of {}", metric.title(), change.load);
-        let figures = format!("{} against {}", metric.show(after), metric.show(before));
-        let mut words = format!("{name} changed by {}, to {figures}", show::change(before, after));
-        let evidence = if let Some(gap) = gap {
-            words = format!("{}: {gap}", change.load);
-            Evidence::of_gap(&words)
-        } else if limit.for_baseline(before).is_met_by(after) {
-            Evidence::of_success()
-        } else if interval::is_within_scatter(change.before, change.after, risk) {
-            let needed = interval::samples_to_leave_scatter(change.before, change.after, risk);
-            change.more_runs = needed.map(|needed| needed - change.before.count.min(change.after.count));
-            words += &format!(
-                ", which is past the limit of {} but within the baseline's scatter; ",
-                limit.worse_by
-            );
-            words += &match needed.zip(change.more_runs) {
-                Some((needed, more)) => format!(
+        if let Some(gap) = gap {
+            change.gate = Some((limit.worse_by, Verdict::NotJudged));
+            return Self::gap(&name, format!("{}: {gap}", change.load));
+        }
+        let means = change.means();
+        let shown = means.map(|mean| metric.show(mean));
+        let case = Self::of_figure(name, [change.before, change.after], means, shown, limit, risk);
+        change.gate = Some((limit.worse_by, case.evidence.verdict()));
+        if case.evidence.verdict() != Verdict::NotJudged {
+            return case;
+        }
+        let needed = interval::samples_to_leave_scatter(change.before, change.after, risk);
+        change.more_runs = needed.map(|needed| needed - change.before.count.min(change.after.count));
+        let way_out = match needed.zip(change.more_runs) {
+            Some((needed, more)) => {
+                format!(
                     "{} would tell, to make {needed} in each group",
                     show::plural(more as u64, "more run")
-                ),
-                None => format!("even {MOST_RUNS_OF_GATE} more runs would not tell"),
-            };
-            Evidence::of_gap(&words)
-        } else {
-            words += &format!(", which is past the limit of {}", limit.worse_by);
-            Evidence::of_failure(&words)
+                )
+            }
+            None => format!("even {MOST_RUNS_OF_GATE} more runs would not tell"),
         };
-        change.gate = Some((limit.worse_by, evidence.verdict()));
-        Self { name, evidence, words }
+        Self::gap(&case.name, format!("{}; {way_out}", case.words))
     }
 }
 

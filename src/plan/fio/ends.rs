@@ -159,7 +159,7 @@ fn flush_each_loop(values: &FioValues<'_>, streams: &mut [Stream]) {
         streams.iter_mut().filter(|stream| stream.end_fsync && stream.writes() && stream.flush.is_none())
     {
         let each_loop =
-            in_bytes(values.extent("io_size").or(stream.size)).filter(|_| !values.has("number_ios"));
+            if values.has("number_ios") { None } else { in_bytes(values.extent("io_size").or(stream.size)) };
         let writes = each_loop
             .map(|bytes| bytes / stream.mean_block_bytes() * stream.share(Operation::Write).fraction());
         match writes {
@@ -182,7 +182,7 @@ fn goes_round(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> b
         return false;
     }
     let ends_in_gap = |len: u64| !len.saturating_sub(stream.block.0).is_multiple_of(step);
-    let file_len = targets::file_len(values.section).filter(|_| inputs.names_targets);
+    let file_len = if inputs.names_targets { targets::file_len(values.section) } else { None };
     match stream.size {
         Some(SizeOrPercent::Bytes(size)) => file_len.is_some_and(|len| len <= size.0) && ends_in_gap(size.0),
         Some(SizeOrPercent::Percent(share)) if share < Percent::ALL => false,

@@ -253,8 +253,8 @@ fn split_mix(
     if reads.think.is_some() {
         values.refuse("thinktime", "this mix runs as two streams, which would each think apart; give its reads and writes like settings");
     }
-    values.note( key, "reads and writes that are placed differently have a queue each here, and only their rates set the mix",
-    );
+    let remark = "reads and writes that are placed differently have a queue each here, and only their rates set the mix";
+    values.note(key, remark);
     let reads = Stream { name: format!("{} reads", reads.name), read: Percent::ALL, ..reads.clone() };
     let writes = Stream { name: format!("{} writes", writes.name), read: Percent::NONE, ..writes.clone() };
     vec![at_rate(reads, Operation::Read, rates), at_rate(writes, Operation::Write, rates)]
