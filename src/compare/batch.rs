@@ -40,6 +40,8 @@ pub struct BatchRow<'a> {
     pub verdict: Option<Verdict>,
     /// In what it stands apart from the others, if it does.
     pub apart: Option<String>,
+    /// An earlier row is of the same run, so this one is not counted.
+    is_repeat: bool,
 }
 
 pub struct Batch<'a> {
@@ -165,6 +167,7 @@ impl<'a> Batch<'a> {
                 cells,
                 verdict: subject.history.verdict(),
                 apart,
+                is_repeat: subject.repeats_one_of(subjects),
             });
         }
         let shares_load = outliers::can_show_one(&whole_runs);
@@ -227,12 +230,16 @@ impl<'a> Batch<'a> {
     }
 
     fn with_verdict(&self, verdict: Option<Verdict>) -> Vec<&Subject<'a>> {
-        self.rows.iter().filter(|row| row.verdict == verdict).map(|row| &row.subject).collect()
+        self.rows
+            .iter()
+            .filter(|row| row.verdict == verdict && !row.is_repeat)
+            .map(|row| &row.subject)
+            .collect()
     }
 
     /// How many pass, and which do not.
     pub fn describe(&self) -> String {
-        let count = self.rows.len();
+        let count = self.rows.iter().filter(|row| !row.is_repeat).count();
         let passed = self.with_verdict(Some(Verdict::Pass)).len();
         let drive_of = |row: &BatchRow<'a>| {
             let info = &row.subject.history.info;
@@ -256,6 +263,9 @@ impl<'a> Batch<'a> {
             if !subjects.is_empty() && self.verdict().is_some() {
                 words += &format!("; {word}: {}", list_names(&subjects));
             }
+        }
+        if count < self.rows.len() {
+            words += "; a run that was named twice counts once";
         }
         if self.has_unlike_limits() {
             words += "; they were not all held to the same limits";

@@ -186,10 +186,22 @@ pub fn written_region(streams: &[Stream], geometry: &Geometry) -> u64 {
 /// Under this share of a drive, a region's steady state is no guide to the drive's.
 const SMALL_REGION: f64 = 0.75;
 
+/// Those of its region, less the gaps of its alignment and the zones that get no I/O.
+fn bytes_reached(stream: &Stream, geometry: &Geometry) -> f64 {
+    let mut bytes = stream.region(geometry).unwrap_or(geometry.region).len as f64;
+    if let (Some(align), Some(largest)) = (stream.align, stream.blocks().max()) {
+        bytes *= (largest.0 as f64 / align.0 as f64).min(1.0);
+    }
+    let unused_zones = stream.zones.iter().filter(|zone| zone.ios.0 == 0.0);
+    bytes * (1.0 - unused_zones.map(|zone| zone.space.fraction()).sum::<f64>())
+}
+
 /// What it does to a verdict of steady that a load writes to only a small part of the drive.
 pub fn describe_small_region(streams: &[Stream], geometry: &Geometry) -> Option<String> {
-    let share = written_region(streams, geometry) as f64 / geometry.drive?.0.max(1) as f64;
-    (share < SMALL_REGION && streams.iter().any(Stream::writes)).then(|| {
+    let writers = streams.iter().filter(|stream| stream.writes());
+    let reached = writers.map(|stream| bytes_reached(stream, geometry)).reduce(f64::max)?;
+    let share = reached / geometry.drive?.0.max(1) as f64;
+    (share < SMALL_REGION).then(|| {
         format!(
             "the region is only {} of the drive, so its fills may never reach garbage collection, and the whole drive \
              may settle far lower",

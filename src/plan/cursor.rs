@@ -677,7 +677,8 @@ impl PlanCursor {
             self.forget_undone_fills(&run.group.streams());
         }
         match run.flow_finding() {
-            Some(finding) if finding.is_about_steady_state() => {
+            Some(mut finding) if finding.is_about_steady_state() => {
+                settling::add_small_region(&mut finding, &run.group.streams(), &self.geometry);
                 let stop = if run.end == Some(GroupOutcome::Complete) {
                     SegmentStop::GaveUp
                 } else {

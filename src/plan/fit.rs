@@ -6,7 +6,7 @@ use super::group::STEADY;
 
 use super::left_out::LeftOutSteps;
 use super::{Condition, Plan, Repetition, SmallBlockPolicy, Step, StepGroup};
-use crate::load::{Geometry, Replay, Stream, VerifyInterval, WorkAmount, check_load};
+use crate::load::{Geometry, Limit, Replay, Stream, VerifyInterval, WorkAmount, check_load};
 use crate::nvme::pages::PowerState;
 use crate::record::{Departure, Finding, Purpose, SegmentKind};
 use crate::units::{Bytes, Nanos, Percent, SizeOrPercent, show, text};
@@ -110,7 +110,7 @@ impl Plan {
             if self.reads_back_each_step {
                 own.read_back_each_step();
             }
-            let mut group = group.placing(&group.origin, own.fitted(fit))?;
+            let mut group = group.placing(&group.origin, own.fitted(fit, &self.required))?;
             if unprepared.contains(&group.plan) {
                 let message = "not preconditioned: the purge, fills and settling were left out";
                 group.depart(Departure::NotPreconditioned, message);
@@ -298,7 +298,8 @@ impl StepGroup {
         self.departures.push(Finding::departure(code, message));
     }
 
-    fn fitted(mut self, fit: &FitContext) -> Result<Self> {
+    /// `required` are the limits on the whole run.
+    fn fitted(mut self, fit: &FitContext, required: &[Limit]) -> Result<Self> {
         self.only_if = None;
         self.fit_power_states(&fit.power_states)?;
         ensure!(
@@ -318,8 +319,14 @@ impl StepGroup {
         self.fit_threads(fit);
         if fit.shorten > 1.0 {
             let least_ios = self.specs.iter().map(FindingSpec::least_ios).max().unwrap_or(1);
+            let has_limits = !required.is_empty() || self.has_limits();
             for step in self.steps.iter_mut().filter(|step| step.action != SegmentKind::Fill) {
+                let warmup = step.warmup;
                 step.shorten(fit.shorten, least_ios);
+                // It may be what takes a writer past its cache.
+                if has_limits && step.writes() {
+                    step.warmup = warmup;
+                }
             }
             for spec in &mut self.specs {
                 spec.shorten(fit.shorten);

@@ -107,6 +107,12 @@ impl StepGroup {
         self.steps.iter().flat_map(|step| step.streams.clone()).collect()
     }
 
+    /// A search has its rates for limits.
+    pub(super) fn has_limits(&self) -> bool {
+        matches!(self.flow, Repetition::Search(_))
+            || self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Limits(_)))
+    }
+
     pub(super) fn asks_health(&self) -> bool {
         self.specs.iter().any(|spec| matches!(spec.kind, FindingKind::Health | FindingKind::Logs { .. }))
     }

@@ -105,8 +105,8 @@ impl Plan {
     }
 
     fn settle(&self, fit: &FitContext, like: &Step) -> StepGroup {
-        let SteadyRule { min_fills, fills_spared, .. } = self.rule;
-        let rule = SteadyRule { min_fills, fills_spared, ..like.rule };
+        let SteadyRule { min_fills, has_given_fills, fills_spared, .. } = self.rule;
+        let rule = SteadyRule { min_fills, has_given_fills, fills_spared, ..like.rule };
         let step = Step::new(SegmentKind::Load, vec![random_writes(fit, like)], rule);
         group_of(Step { label: Some("settle".into()), until_steady: true, ..step }, "settled")
     }

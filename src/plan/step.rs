@@ -189,7 +189,8 @@ impl Step {
         rule.is_drift_of_writes = self.writes() && self.streams.len() > 1;
         let is_held_back =
             |stream: &Stream| stream.writes_at_random() && stream.is_held_back() && stream.hold.is_none();
-        if rule.min_fills == SteadyRule::default().min_fills && self.streams.iter().any(is_held_back) {
+        let has_usual_fills = !rule.has_given_fills && rule.min_fills == SteadyRule::default().min_fills;
+        if has_usual_fills && self.streams.iter().any(is_held_back) {
             rule.min_fills = FILLS_WHEN_HELD_BACK;
         }
         if self.longest_delay() > Nanos::ZERO {

@@ -99,6 +99,9 @@ pub struct SteadyRule {
     pub round: Nanos,
     /// Only for a load that writes: a fresh drive is flat before its cliff.
     pub min_fills: f64,
+    /// The user gave that number, which then stands for any load.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_given_fills: bool,
     /// Not asked for, since a fast preconditioning takes the drive past its cliff.
     #[serde(default)]
     pub fills_spared: f64,
@@ -118,6 +121,7 @@ impl Default for SteadyRule {
         Self {
             round: Nanos::MINUTE,
             min_fills: 2.0,
+            has_given_fills: false,
             fills_spared: 0.0,
             fills_waived: 0.0,
             min_duration: Nanos::ZERO,

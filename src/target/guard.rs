@@ -406,7 +406,7 @@ impl Target {
                 "was opened during this run, and may have been changed by another program"
             }
             FileOrigin::Changed => {
-                "was copied or changed since iodyno last closed it, if only in its name or mode"
+                "was copied or changed since iodyno last closed it, if only in its name or mode, or its last run was killed"
             }
             _ => "was not created by iodyno",
         };

@@ -1861,3 +1861,60 @@ fn writes_that_rest_on_a_shortened_preconditioning_are_not_judged() {
     let prepares = "[[step]]\nread = 0\nqd = 32\nbytes = '16G'\nprecondition = true";
     assert_eq!(judged(&lab, "sim:ssd --shorten 100", &format!("{prepares}\n{SUSTAINS}")), "not_judged");
 }
+
+#[test]
+fn shortening_keeps_the_warm_up_that_takes_a_limited_writer_past_its_cache() {
+    let lab = Lab::new();
+    let writes = "[[step]]\nread = 0\npattern = 'sequential'\nbs = '128k'\nwarmup = '4s'\nduration = '4s'";
+    let limit = "bandwidth>=400MB/s";
+    assert_eq!(judged(&lab, "sim:consumer --shorten 20", &format!("{writes}\nrequire = '{limit}'")), "fail");
+    assert_eq!(judged(&lab, &format!("sim:consumer --shorten 20 --require '{limit}'"), writes), "fail");
+}
+
+#[test]
+fn steady_writes_to_a_small_part_of_the_drive_say_so_however_they_come_to_it() {
+    let lab = Lab::new();
+    let writes = "[[step]]\nread = 0\nqd = 32\nround = '100ms'\nmin_fills = 0";
+    for (keys, is_small) in [
+        ("until_steady = true", false),
+        ("until_steady = true\nalign = '64k'", true),
+        ("until_steady = true\nzones = '100/10:0/90'", true),
+        ("duration = '100ms'\nrepeat = 'until-steady'\nsize = '10%'", true),
+    ] {
+        let json = lab.run_plan("sim:ssd --seed 1", &format!("{writes}\n{keys}")).json();
+        let message = finding(&json, "steady")["message"].to_string();
+        assert_eq!(message.contains("whole drive"), is_small, "{keys}: {message}");
+    }
+}
+
+#[test]
+fn a_given_number_of_fills_stands_under_a_rate() {
+    let lab = Lab::new();
+    let fills = |flags: &str| {
+        let run = format!("run {SMALL} --read 0 --rate 10k --round 100ms --until-steady --json {flags}");
+        lab.iodyno(&run).json()["targets"][0]["segments"][0]["ios"].as_f64().unwrap() * 4096.0
+            / f64::from(64 << 20)
+    };
+    assert!((4.0..4.5).contains(&fills("")));
+    assert!((2.0..2.5).contains(&fills("--min-fills 2")));
+}
+
+#[test]
+fn the_worst_figure_of_a_limit_is_in_a_row_of_its_table() {
+    let lab = Lab::new();
+    let plan = "[[step]]\nread = 0\nqd = 32\nuntil_steady = true\nround = '5s'\nrequire = 'iops>=1k'";
+    let json = lab.run_plan("sim:ssd --seed 1", plan).json();
+    let limits = finding(&json, "limits");
+    let rows = limits["rows"].as_array().unwrap();
+    assert!(rows.iter().any(|row| row["values"][0] == limits["limits"][0]["worst"]), "{limits}");
+}
+
+#[test]
+fn a_session_that_is_named_twice_is_not_two_drives() {
+    let lab = Lab::new();
+    for name in ["a", "b"] {
+        lab.iodyno(&format!("run {SMALL} --read 0 --duration 1 --require 'iops>=1' --record {name}"))
+            .exits(0);
+    }
+    assert!(lab.shell("iodyno report a b a").starts_with("PASS: all 2 runs pass"));
+}

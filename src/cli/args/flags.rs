@@ -194,6 +194,7 @@ impl EndFlags {
         SteadyRule {
             round: self.round,
             min_fills: self.min_fills.unwrap_or(usual_fills),
+            has_given_fills: self.min_fills.is_some(),
             fills_spared: if self.min_fills.is_some() {
                 0.0
             } else {

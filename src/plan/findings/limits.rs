@@ -294,6 +294,13 @@ impl Standing {
             && self.stream_in(step).is_none_or(|place| !stretch.absent_streams.contains(&place))
     }
 
+    /// Says whether it reads as worse than any before it.
+    fn take_if_worst(&mut self, value: Option<f64>) -> bool {
+        let shown = self.show(self.worst);
+        self.worst = self.worst.into_iter().chain(value).reduce(|a, b| self.limit.worse_of(a, b));
+        self.show(self.worst) != shown
+    }
+
     fn is_broken_by(&self, value: Option<f64>) -> bool {
         value.is_some_and(|value| !self.limit.is_met_by(value))
     }
@@ -421,10 +428,11 @@ impl LimitJudge {
 
     /// A pause empties the queue of a rate, and lets a drive that is being written recover.
     fn weigh_rests(&self, result: &StepResult, evidence: &mut Evidence) {
+        let before_pauses = if result.step.writes() { result.before_pauses.as_slice() } else { &[] };
         let name = result.step.name();
         for standing in self.standings.iter().filter(|standing| is_on(&standing.limit, &result.step)) {
             let title = &standing.title;
-            for totals in result.before_pauses.iter().filter(|_| result.step.writes()) {
+            for totals in before_pauses {
                 let value = standing.figure_in(result, totals).ok();
                 if standing.is_broken_by(value) {
                     let shown = standing.show(value);
@@ -478,15 +486,17 @@ impl LimitJudge {
                 continue;
             }
             let (values, own) = self.weigh_stretch(result, stretch);
+            let mut has_worst_figure = false;
             for (standing, value) in self.standings.iter_mut().zip(&values) {
-                standing.worst =
-                    standing.worst.into_iter().chain(*value).reduce(|a, b| standing.limit.worse_of(a, b));
+                has_worst_figure |= standing.take_if_worst(*value);
                 if stretch.is_period {
                     standing.periods.push(*value);
                 }
             }
             // Any other stretch has a row only where it is worse than those before it.
-            if stretch.is_period || rows.iter().all(|row| row.verdict < Some(own.verdict())) {
+            let has_own_verdict =
+                stretch.is_period || rows.iter().all(|row| row.verdict < Some(own.verdict()));
+            if has_own_verdict || has_worst_figure {
                 rows.push(LimitRow {
                     step: Some(result.figures.first.step),
                     name: stretch.name.clone(),
@@ -494,6 +504,8 @@ impl LimitJudge {
                     passed: false,
                     verdict: Some(own.verdict()),
                 });
+            }
+            if has_own_verdict {
                 evidence.add(own);
             }
         }

@@ -30,17 +30,24 @@ pub fn steadiness(result: &StepResult, geometry: &Geometry) -> Finding {
     if let Some(remark) = judge.describe_obstacle().or(judge.swing.map(|swing| swing.describe())) {
         message += &format!("; {remark}");
     }
-    if reached && let Some(caveat) = load::describe_small_region(&step.streams, geometry) {
-        message += &format!("; but {caveat}");
-    }
+
     let label = &figures.first.label;
     let drift_pct = judge.drift().map(|drift| drift.pct);
     let track =
         TrackedMetric { drift_pct, ..TrackedMetric::new(label.clone(), Metric::Iops, judge.rounds.clone()) };
-    Finding::new(
-        Found::Steady { reached, rounds: judge.rounds.len(), tracks: vec![track] },
-        format!("{label}: {message}"),
-    )
+    let found = Found::Steady { reached, rounds: judge.rounds.len(), tracks: vec![track] };
+    let mut finding = Finding::new(found, format!("{label}: {message}"));
+    add_small_region(&mut finding, &step.streams, geometry);
+    finding
+}
+
+/// Says so if these streams became steady on only a small part of the drive.
+pub fn add_small_region(finding: &mut Finding, streams: &[Stream], geometry: &Geometry) {
+    if matches!(finding.found, Found::Steady { reached: true, .. })
+        && let Some(caveat) = load::describe_small_region(streams, geometry)
+    {
+        finding.message += &format!("; but {caveat}");
+    }
 }
 
 /// On steps that were repeated in rounds.

@@ -118,7 +118,10 @@ pub fn build(
             "must_settle" => step.must_settle = node.read(parse_switch)?,
             "follows_dials" => step.follows_dials = node.read(parse_switch)?,
             "round" => step.rule.round = node.read(SteadyRule::parse_round)?,
-            "min_fills" => step.rule.min_fills = node.read(parse_number)?,
+            "min_fills" => {
+                step.rule.min_fills = node.read(parse_number)?;
+                step.rule.has_given_fills = true;
+            }
             "min_duration" => step.rule.min_duration = node.read(str::parse)?,
             "max_drift" => step.rule.max_drift = node.read(SteadyRule::parse_max_drift)?,
             "max_backlog" => step.max_backlog = time()?,

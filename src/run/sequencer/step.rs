@@ -161,6 +161,7 @@ impl StepProgress {
         step.duration = step.duration.map(|time| time - elapsed);
         if self.fills > 0.0 {
             step.rule.min_fills = step.steady_rule().min_fills;
+            step.rule.has_given_fills = true;
             step.rule.credit_fills(self.fills);
         }
         SegmentSpec {
