@@ -55,6 +55,9 @@ impl Trace {
 pub struct TraceBuilder {
     contents: TraceContents,
     first_at: Option<Nanos>,
+    /// The time of the latest I/O as it was given, and how many have had an earlier time than the one before them.
+    given_at: Nanos,
+    steps_back: u64,
     file: File,
     file_len: u64,
     chunks: Vec<ChunkPlace>,
@@ -81,6 +84,8 @@ impl TraceBuilder {
         Ok(Self {
             contents: TraceContents::default(),
             first_at: None,
+            given_at: Nanos::ZERO,
+            steps_back: 0,
             file: tempfile::tempfile().map_err(|error| no_room(&error))?,
             file_len: 0,
             chunks: Vec::new(),
@@ -121,6 +126,8 @@ impl TraceBuilder {
             "time goes back here by {}; a trace must be in order, and two must not be joined",
             latest - io.at
         );
+        self.steps_back += u64::from(io.at < self.given_at);
+        self.given_at = io.at;
         // In whole microseconds, as it will be packed.
         let at = Nanos::micros((io.at.max(latest) - first_at).0 / 1000);
         ensure!(at <= LONGEST, "it comes over the limit of 366 days after the first I/O");
@@ -203,6 +210,10 @@ impl TraceBuilder {
 
     pub fn finish(mut self) -> Result<Trace> {
         ensure!(self.has_ios(), "it holds no read, write or trim, so there is nothing to replay");
+        ensure!(
+            self.steps_back <= self.contents.entries() / 2,
+            "its times go backwards; sort it with the earliest I/O first"
+        );
         self.write_chunk()?;
         for (kind, mut latencies) in std::mem::take(&mut self.latencies) {
             self.set_latencies(kind, &latencies.take());

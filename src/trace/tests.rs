@@ -201,6 +201,7 @@ fn damage_is_named_with_its_place() {
         (format!("{header}5 f read 0 0"), "line 3: this read has no length"),
         (format!("{header}5 f write 0 100000000"), "line 3: a write of 95.4 MiB is over the limit"),
         (format!("{header}9000000 f read 0 512\n5 f read 0 512"), "line 4: time goes back"),
+        (format!("{header}9 f read 0 512\n7 f read 0 512\n5 f read 0 512"), "its times go backwards"),
         (format!("{header}5 f read 0 512\n{header}"), "line 4: a second log begins"),
         (header.into(), "nothing to replay"),
         (format!("{header}5 f read 0 512\n").replace('\n', "\r"), "line 1 has a carriage return"),
