@@ -331,6 +331,17 @@ fn a_later_verify_finds_an_old_sector_within_a_block() {
 }
 
 #[test]
+fn only_the_job_that_finds_no_stamps_has_an_error() {
+    let lab = lab();
+    let jobs = "--size=1m --direct=1 --bs=64k --rw=write --verify=crc32c --output-format=json";
+    succeeds(&lab, &format!("{jobs} --name=a --filename=d/a"));
+    succeeds(&lab, "--name=b --filename=d/b --size=1m --rw=write --direct=1");
+    let both = format!("{jobs} --verify_only --name=a --filename=d/a --name=b --filename=d/b --stonewall");
+    let jobs = &linked(&lab, &both).exits(1).json()["jobs"];
+    assert_eq!([&jobs[0]["error"], &jobs[1]["error"]], [0, 84]);
+}
+
+#[test]
 fn the_link_sends_as_many_at_once_as_fio_would() {
     let lab = lab();
     let job =
@@ -1044,6 +1055,12 @@ fn each_pass_reaches_a_device_and_a_job_with_gaps_goes_round_where_fios_does() {
         "--rw=read:8k --size=1m",
         "--rw=read:60k --filename=long",
         "--rw=read:4k --size=1m --filename=long",
+        &format!("--rw=read:92k --filename={}", device.path),
+        &format!(
+            "--rw=read:60k --filename={} --size={}",
+            device.path,
+            lab.shell(&format!("blockdev --getsize64 {}", device.path)).trim()
+        ),
     ] {
         let ours = jobs_of(&lab, &format!("--name=a {job} --direct=1"));
         let theirs: Value =

@@ -186,8 +186,8 @@ fn goes_round(values: &FioValues<'_>, inputs: &PlanInputs, stream: &Stream) -> b
     match stream.size {
         Some(SizeOrPercent::Bytes(size)) => file_len.is_some_and(|len| len <= size.0) && ends_in_gap(size.0),
         Some(SizeOrPercent::Percent(share)) if share < Percent::ALL => false,
-        // A device's size is not known yet, but such a step nearly always divides it.
-        _ => file_len.map_or(step.is_power_of_two(), ends_in_gap),
+        // Nearly every length does, where it is not known yet.
+        _ => file_len.is_none_or(ends_in_gap),
     }
 }
 

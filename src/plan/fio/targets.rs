@@ -5,11 +5,13 @@ use super::syntax::{FioOption, FioSection, Origin};
 use super::value::FioValues;
 use crate::load::THREAD_LIMIT;
 use crate::problems::Problems;
+use crate::sys::BlockDevice;
 use crate::target::is_simulated;
 use crate::trace::iolog;
 use crate::units::text;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 const USUAL_FILE_NAME: &str = "$jobname.$jobnum.$filenum";
@@ -156,10 +158,13 @@ pub fn is_file(path: &Path) -> bool {
     !is_simulated(&path.to_string_lossy()) && path.metadata().ok().is_none_or(|meta| meta.is_file())
 }
 
-/// The length of the job's file, which is 0 until it is made. `None` for any other target.
+/// The length of the job's file, which is 0 until it is made, or of its device. `None` for any other target.
 pub fn file_len(section: &FioSection) -> Option<u64> {
     let path = place_of(section).ok()?.paths.swap_remove(0);
-    is_file(&path).then(|| path.metadata().map_or(0, |meta| meta.len()))
+    match path.metadata() {
+        Ok(meta) if meta.file_type().is_block_device() => Some(BlockDevice::numbered(meta.rdev())?.size().0),
+        meta => is_file(&path).then(|| meta.map_or(0, |meta| meta.len())),
+    }
 }
 
 /// Whether what it does, or when it ends, depends on the jobs beside it.

@@ -191,7 +191,14 @@ fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHisto
             rows.iter()
                 .any(|row| !row.passed && figures.steps.iter().any(|step| row.step == Some(step.first.step)))
         }
-        (None, Some(Verdict::NotJudged)) if matches!(finding.found, Found::Integrity(_)) => {
+        (None, Some(Verdict::NotJudged)) if let Found::Integrity(found) = &finding.found => {
+            // The sectors without a stamp were then another job's.
+            let read_bytes = figures.tally.operations.read.bytes;
+            let has_checked_all =
+                read_bytes > 0 && figures.tally.verified_bytes >= read_bytes && !figures.is_cut_short;
+            if found.unstamped_bytes > 0 && has_checked_all {
+                return false;
+            }
             let mut streams = figures.steps.iter().flat_map(|step| &step.first.streams);
             streams.any(|stream| stream.verify && job.streams.contains(&stream.name))
         }
@@ -228,7 +235,8 @@ impl<'a> FioEntry<'a> {
             has_failed(member.job, member.figures, &timeline.targets[member.job.target])
         };
         let lacks_stamps = |member: &Member<'_>| {
-            member.job.only_verifies && member.tally.verified_bytes < member.tally.operations.read.bytes
+            let has_unchecked = |tally: &StreamStats| tally.verified_bytes < tally.operations.read.bytes;
+            member.job.only_verifies && (has_unchecked(member.tally) || has_unchecked(&member.figures.ramp))
         };
         // These are fio's numbers for bad data and for anything else that fails a job.
         if entry.tally.bad_blocks > 0

@@ -235,7 +235,7 @@ pub(super) fn fit(
     let path = || target.info.path.clone();
     ensure!(
         !options.plan.checks_earlier_data || target.layout_needed().0 == 0,
-        "{}: the job verifies what an earlier run wrote, and {} of that is not there; name the file that was written, at the size that it had",
+        "{}: a job verifies what an earlier run wrote, so no file is made or grown, and {} that the jobs need is not there; name the files that were written, at the sizes that they had, and run any other job apart",
         path(),
         target.layout_needed()
     );
