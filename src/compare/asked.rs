@@ -3,11 +3,13 @@
 use super::Subject;
 use crate::figures::LoadIdentity;
 use crate::load::{Stream, WorkAmount};
-use crate::record::{Departure, Found, LimitOutcome, Purpose, Quote, Segment, SegmentKind};
+use crate::record::{
+    Departure, Finding, Found, LimitOutcome, Purpose, Quote, Segment, SegmentKind, USUAL_TERMS,
+};
 use crate::steady::SteadyRule;
 use crate::timeline::TargetHistory;
 use crate::units::Nanos;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 const SAME_SHARE: f64 = 0.001;
 
@@ -40,6 +42,7 @@ enum AskedTest {
         amounts: String,
         steady_rule: Option<AskedRule>,
         is_buffered: bool,
+        is_read_back: bool,
         quotes_best: bool,
         /// Those of its own table, and what its rounds track.
         limits: Vec<String>,
@@ -74,21 +77,33 @@ struct AskedTests {
     starts: Vec<Nanos>,
     /// The last place of each.
     latest: HashMap<AskedTest, usize>,
+    /// The place of the one that began at each time.
+    places: BTreeMap<Nanos, usize>,
 }
 
 impl AskedTests {
     /// `counts` is false where the drive's own results say how often. `may_recur` is for one that its test goes back to.
     fn add(&mut self, test: AskedTest, start: Nanos, counts: bool, may_recur: bool) {
         let known = self.latest.get(&test).filter(|place| may_recur || **place + 1 == self.list.len());
-        match known {
-            Some(place) => self.list[*place].1 += usize::from(counts),
+        match known.copied() {
+            Some(place) => {
+                self.list[place].1 += usize::from(counts);
+                self.places.insert(start, place);
+            }
             None => {
+                self.places.insert(start, self.list.len());
                 self.latest.insert(test.clone(), self.list.len());
                 self.list.push((test, 1));
                 self.starts.push(start);
             }
         }
     }
+}
+
+/// All that tells one of a finding's limits from another.
+fn exactly(outcome: &LimitOutcome, finding: &Finding) -> String {
+    let LimitOutcome { name, on, metric, limit, stated, every_s, .. } = outcome;
+    format!("{:?} {name} {on:?} {metric:?} {limit} {stated} {every_s:?}", finding.stream)
 }
 
 fn has_time_by_size(stream: &Stream) -> bool {
@@ -111,6 +126,9 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
         Vec::from_iter(history.segments.iter().map(|figures| &*figures.segment).filter(is_asked));
     beginnings.extend(history.steps.iter().map(|step| &*step.first));
     beginnings.sort_by_key(|segment| segment.start);
+    let place_of = |segment: &Segment| segment.place.as_ref().map(|place| (place.block, place.sweep.clone()));
+    let read_backs = history.steps.iter().filter(|step| step.first.purpose == Purpose::ReadBack);
+    let read_back_places = BTreeSet::from_iter(read_backs.map(|step| place_of(&step.first)));
     let mut steps_seen = BTreeSet::new();
     for first in beginnings {
         let Segment { start, purpose, action, streams, goal, rule, .. } = first;
@@ -174,10 +192,7 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
                 .filter(|finding| finding.block == Some(test.map_or(0, |test| test.block)));
             let mut limits = Vec::new();
             for finding in own_findings {
-                for LimitOutcome { name, on, metric, stated, every_s, .. } in finding.limits() {
-                    limits
-                        .push(format!("{:?} {name} {on:?} {metric:?} {stated} {every_s:?}", finding.stream));
-                }
+                limits.extend(finding.limits().iter().map(|outcome| exactly(outcome, finding)));
                 if is_until_steady {
                     limits.extend(
                         finding
@@ -195,6 +210,7 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
                 amounts,
                 steady_rule,
                 is_buffered: streams.iter().any(|stream| stream.buffered),
+                is_read_back: read_back_places.contains(&place_of(first)),
             };
             tests.add(asked, *start, !is_until_steady, may_recur);
         }
@@ -231,9 +247,49 @@ pub(super) fn alike_until(runs: [&Subject<'_>; 2]) -> [Nanos; 2] {
     tests.map(|tests| tests.starts.get(shared).copied().unwrap_or(Nanos::NEVER))
 }
 
-pub(super) fn ran_same_test(one: &Subject<'_>, other: &Subject<'_>) -> bool {
-    let is_one_plan = one.timeline.info.plan == other.timeline.info.plan;
-    asked_tests(one.history, is_one_plan).list == asked_tests(other.history, is_one_plan).list
-        && have_like_regions(one.history, other.history)
-        && verdict_kinds(one.history) == verdict_kinds(other.history)
+/// Those of its tests that have any. Older sessions do not say.
+fn terms(history: &TargetHistory) -> Option<Vec<u64>> {
+    let mut terms: Vec<u64> = history.tests.iter().map(|test| test.terms).collect::<Option<_>>()?;
+    terms.retain(|terms| *terms != USUAL_TERMS);
+    Some(terms)
+}
+
+/// Each limit, with the place of each of `tests` that was held to it. Older sessions do not say which those were.
+fn limits_held(history: &TargetHistory, tests: &AskedTests) -> Option<BTreeSet<(usize, String)>> {
+    let mut places = HashMap::new();
+    for step in &history.steps {
+        places.extend(tests.places.get(&step.first.start).map(|place| (step.first.step, *place)));
+    }
+    let mut held = BTreeSet::new();
+    for finding in &history.findings {
+        let Found::Limits { limits, rows } = &finding.found else { continue };
+        for row in rows {
+            let Some(place) = places.get(&row.step?) else { continue };
+            for (outcome, _) in limits.iter().zip(&row.values).filter(|(_, value)| value.is_some()) {
+                held.insert((*place, exactly(outcome, finding)));
+            }
+        }
+    }
+    Some(held)
+}
+
+/// How two runs that passed were not asked the same.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unlike {
+    Tests,
+    Limits,
+}
+
+pub(super) fn difference(runs: [&Subject<'_>; 2]) -> Option<Unlike> {
+    let is_one_plan = runs[0].timeline.info.plan == runs[1].timeline.info.plan;
+    let [one, other] = runs.map(|run| run.history);
+    let tests = [one, other].map(|history| asked_tests(history, is_one_plan));
+    let is_same_test = tests[0].list == tests[1].list
+        && have_like_regions(one, other)
+        && terms(one).zip(terms(other)).is_none_or(|(one, other)| one == other)
+        && verdict_kinds(one) == verdict_kinds(other);
+    if !is_same_test {
+        return Some(Unlike::Tests);
+    }
+    (limits_held(one, &tests[0])? != limits_held(other, &tests[1])?).then_some(Unlike::Limits)
 }

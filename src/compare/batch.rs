@@ -1,6 +1,7 @@
 //! A row for each drive: what it is, how it stood against each limit, and whether it stands apart.
 
-use super::{Comparison, Subject, asked, list_names, outliers};
+use super::asked::{self, Unlike};
+use super::{Comparison, Subject, list_names, outliers};
 use crate::load::Metric;
 use crate::record::{Finding, Found, LimitOutcome, Purpose, SegmentKind, Table, TargetRunMode, Verdict};
 use crate::units::show;
@@ -51,7 +52,8 @@ pub struct Batch<'a> {
     pub load: Option<String>,
     /// Enough of them ran one load for a drive to stand apart.
     shares_load: bool,
-    has_unlike_tests: bool,
+    /// Between those that passed.
+    differences: Vec<Unlike>,
 }
 
 type Cells = Vec<(BatchColumn, BatchCell)>;
@@ -172,10 +174,10 @@ impl<'a> Batch<'a> {
         }
         let shares_load = outliers::can_show_one(&whole_runs);
         let passed: Vec<_> = rows.iter().filter(|row| row.verdict == Some(Verdict::Pass)).collect();
-        let has_unlike_tests =
-            passed.windows(2).any(|pair| !asked::ran_same_test(&pair[0].subject, &pair[1].subject));
+        let pairs = passed.windows(2).map(|pair| [&pair[0].subject, &pair[1].subject]);
+        let differences = pairs.filter_map(asked::difference).collect();
         let load = commonest.map(|row| row.load.clone()).filter(|load| load != SegmentKind::Watch.name());
-        Self { has_unlike_tests, columns, rows, load, shares_load }
+        Self { differences, columns, rows, load, shares_load }
     }
 
     /// The worst of its drives'. It is no pass if some were not held to all that others were.
@@ -187,14 +189,15 @@ impl<'a> Batch<'a> {
 
     /// Those that passed were not all asked the same.
     fn is_unlike(&self) -> bool {
-        self.has_unlike_limits() || self.has_unlike_tests
+        self.has_unlike_limits() || !self.differences.is_empty()
     }
 
     fn has_unlike_limits(&self) -> bool {
         let lacks =
             |(column, cell): (&BatchColumn, &BatchCell)| column.limit.is_some() && cell.verdict.is_none();
         let mut passed = self.rows.iter().filter(|row| row.verdict == Some(Verdict::Pass));
-        passed.any(|row| self.columns.iter().zip(&row.cells).any(lacks))
+        self.differences.contains(&Unlike::Limits)
+            || passed.any(|row| self.columns.iter().zip(&row.cells).any(lacks))
     }
 
     pub fn has_only_settled(&self) -> bool {
@@ -270,7 +273,7 @@ impl<'a> Batch<'a> {
         if self.has_unlike_limits() {
             words += "; they were not all held to the same limits";
         }
-        if self.has_unlike_tests {
+        if self.differences.contains(&Unlike::Tests) {
             words += "; they did not all run the same tests";
         }
         if self.shares_load && self.rows.iter().all(|row| row.apart.is_none()) {

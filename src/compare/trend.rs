@@ -93,7 +93,7 @@ fn marks_between(earlier: &Subject<'_>, later: &Subject<'_>) -> Vec<TrendMark> {
     for (key, from, to) in earlier.timeline.info.labels.changes_to(&later.timeline.info.labels) {
         mark("tag", key, [from, to]);
     }
-    if !asked::ran_same_test(earlier, later) {
+    if asked::difference([earlier, later]) == Some(asked::Unlike::Tests) {
         mark("test", "test", runs.map(|run| Some(run.timeline.info.plan.as_str())));
     }
     marks

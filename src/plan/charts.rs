@@ -1,11 +1,10 @@
 //! A group of steps as screens and reports are told of it.
 
 use super::findings::FindingKind;
-use super::{Repetition, Step, StepGroup};
-use crate::figures::LoadIdentity;
+use super::{Repetition, Step, StepGroup, digests};
 use crate::load::Geometry;
 use crate::load::Metric::{Iops, P50, P99, P99_9};
-use crate::record::{ChartSpec, ChartX, PlanTest, Purpose, SegmentKind};
+use crate::record::{ChartSpec, ChartX, PlanTest, SegmentKind};
 
 /// For a group that names none: the key that was swept last goes along the bottom.
 fn usual_charts(group: &StepGroup) -> Vec<ChartSpec> {
@@ -31,22 +30,6 @@ fn usual_charts(group: &StepGroup) -> Vec<ChartSpec> {
     vec![ChartSpec::new(x.clone(), &[Iops]), ChartSpec::new(x, &[P99])]
 }
 
-/// `None` unless the drive's own results choose its loads.
-fn digest_of_choices(group: &StepGroup, geometry: &Geometry) -> Option<u64> {
-    let has_shares =
-        group.steps.iter().flat_map(|step| &step.streams).any(|stream| stream.rate_share.is_some());
-    if !has_shares && !group.open_ended && group.purpose() != Purpose::Trial {
-        return None;
-    }
-    let mut choices = String::new();
-    // How far an open ladder could go depends on the target.
-    for step in group.listed().iter().take(if group.open_ended { 2 } else { usize::MAX }) {
-        let load = LoadIdentity::of_streams(&step.streams, geometry).in_any_way();
-        choices += &format!("{load:?} {:?}", step.duration);
-    }
-    Some(xxhash_rust::xxh3::xxh3_64(choices.as_bytes()))
-}
-
 pub(super) fn test_of(group: &StepGroup, block: usize, geometry: &Geometry) -> PlanTest {
     PlanTest {
         block,
@@ -56,7 +39,8 @@ pub(super) fn test_of(group: &StepGroup, block: usize, geometry: &Geometry) -> P
         precondition: group.precondition,
         prints_on_one_page: group.prints_on_one_page,
         quote: group.quote(),
-        chosen_from: digest_of_choices(group, geometry),
+        chosen_from: digests::of_choices(group, geometry),
+        terms: Some(digests::of_terms(group)),
         knee_within: group.specs.iter().find_map(|spec| match spec.kind {
             FindingKind::Knee(within) => Some(within),
             _ => None,

@@ -9,6 +9,7 @@ mod charts;
 mod cursor;
 mod definition;
 mod departures;
+mod digests;
 mod estimate;
 pub mod export;
 mod fills;

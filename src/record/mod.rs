@@ -28,7 +28,7 @@ pub use found::{
 };
 pub use grid::{GridPoint, SweepGrid};
 pub use labels::{Labels, Tag, parse_label};
-pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote, StepSelector};
+pub use plan_test::{ChartSpec, ChartX, PlanTest, Quote, StepSelector, USUAL_TERMS};
 pub use powercut::{CutDamage, CutFigures, CutStage, Promise};
 pub use segment::{
     HoldState, Interval, PlanPosition, Purpose, Segment, SegmentEnd, SegmentGoal, SegmentId, SegmentKind,

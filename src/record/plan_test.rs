@@ -5,6 +5,9 @@ use crate::nvme::pages::PowerState;
 use crate::units::Percent;
 use serde::{Deserialize, Serialize};
 
+/// The [`PlanTest::terms`] of a test that has none of its own.
+pub const USUAL_TERMS: u64 = 0;
+
 /// One `[[step]]` table of a plan. It is recorded when its first step begins.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanTest {
@@ -22,6 +25,9 @@ pub struct PlanTest {
     /// Where the drive's own results choose its loads, a digest of the steps that they are chosen from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chosen_from: Option<u64>,
+    /// A digest of any checks and ends that it asks for beyond the usual.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<u64>,
     /// The share of the peak at which its knee is, where it has a finding of that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub knee_within: Option<Percent>,

@@ -1918,3 +1918,46 @@ fn a_session_that_is_named_twice_is_not_two_drives() {
     }
     assert!(lab.shell("iodyno report a b a").starts_with("PASS: all 2 runs pass"));
 }
+
+#[test]
+fn a_batch_passes_only_if_the_same_steps_were_held_to_the_same_checks() {
+    let lab = Lab::new();
+    let in_periods = "finding = { kind = 'limits', at_most = { max = '1s' }, every = '500ms' }";
+    let fill = "[[step]]\naction = 'fill'";
+    let mix = "verify = true\nfills = 1\n[[step]]\nread = 70\nverify = true\nios = 500";
+    let writes = "[[step]]\nread = 0\n";
+    let search = "search = { dial = 'rate', from = '2k', to = '4k' }\nrequire = 'p99<=1s'";
+    let at = |qd: u32| {
+        format!(
+            "qd = [1, 8]\nios = 500\nfinding = {{ kind = 'limits', at_most = {{ max = '1s' }}, at = {{ qd = {qd} }} }}"
+        )
+    };
+    let limited = "ios = 500\nrequire = 'iops>=1'";
+    for (one, other) in [
+        (format!("{search}\nios = 4000"), format!("{search}\nios = 2000")),
+        (format!("{search}\nduration = 1"), format!("{search}\nduration = 1\n{in_periods}")),
+        (at(1), at(8)),
+        ("ios = 500\nrequire = 'iops>=1001'".into(), "ios = 500\nrequire = 'iops>=1002'".into()),
+        (format!("{mix}\nread_back = true"), mix.into()),
+        (format!("{limited}\n{fill}"), format!("{limited}\n{fill}\ncheck_size = true")),
+    ] {
+        lab.shell("rm -f a b c");
+        for (name, keys) in [("a", &one), ("b", &one), ("c", &other)] {
+            lab.run_plan(&format!("{SMALL} --record {name}"), &format!("{writes}{keys}"));
+        }
+        assert!(lab.shell("iodyno report a b").starts_with("PASS"), "{one}");
+        assert!(lab.shell("iodyno report a c").starts_with("NOT JUDGED"), "{other}");
+    }
+}
+
+#[test]
+fn a_limit_that_was_typed_late_is_not_one_on_the_whole_run() {
+    let lab = Lab::new();
+    lab.write("p.toml", "[[step]]\nread = 0\nios = 10\n[[step]]\nread = 0\nrate = 500\nduration = 4");
+    lab.iodyno(&format!("run {SMALL} --plan p.toml --require 'max<=9s' --record whole")).exits(0);
+    let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan p.toml --record s.iodyno"));
+    wait_for_a_second(&lab);
+    terminal.press(":require max<=9s\r").exits(0);
+    let report = lab.shell("iodyno report whole s.iodyno");
+    assert!(report.starts_with("NOT JUDGED") && report.contains("the same limits"), "{report}");
+}
