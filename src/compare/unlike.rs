@@ -121,6 +121,8 @@ impl Likeness {
         let departures = runs.map(|run| {
             run.history.findings.iter().filter_map(Finding::departure_code).collect::<BTreeSet<Departure>>()
         });
+        let has_writes = runs[0].history.segments.iter().any(|each| each.segment.changes_target());
+        let is_interrupted = departures[0].iter().any(|code| code.is_interruption());
         let [one, other] = runs.map(|run| &run.timeline.info);
         let difference = first_true(&[
             (differ_in(|run| region(run.history)), "on another region"),
@@ -130,6 +132,10 @@ impl Likeness {
             (
                 departures[0] != departures[1],
                 "with other departures, such as a pause or a dial in only one of the two",
+            ),
+            (
+                has_writes && is_interrupted,
+                "with a pause, a dial or a gap, in which a drive recovers from writes",
             ),
         ]);
         Self { difference, alike_until: asked::alike_until(runs) }

@@ -41,7 +41,7 @@ impl Departures {
 
     pub fn was_interrupted(&self) -> bool {
         let mut codes = self.noted.iter().filter_map(Finding::departure_code);
-        codes.any(|code| matches!(code, Departure::Paused | Departure::Operator | Departure::Resumed))
+        codes.any(Departure::is_interruption)
     }
 
     pub fn leave_unprepared(&mut self, why: impl Into<String>) {

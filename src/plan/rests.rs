@@ -2,7 +2,9 @@
 
 use super::findings::StepResult;
 use crate::figures::SegmentFigures;
+use crate::load::Operation;
 use crate::record::{Purpose, SegmentKind, StepId};
+use crate::stats::Totals;
 use crate::units::Nanos;
 
 /// A shorter time between two steps is only the change from one to the other.
@@ -17,6 +19,8 @@ pub struct Rests {
     has_written: bool,
     /// What no writer has made up for yet.
     unspent: Nanos,
+    /// In bytes a second. The drive is taken to recover no faster than it has been seen to write.
+    fastest_writing: f64,
 }
 
 impl Rests {
@@ -39,11 +43,23 @@ impl Rests {
         if segment.purpose == Purpose::Dialled && segment.place.is_none() {
             self.add(span);
         }
-        if segment.action == SegmentKind::Warmup && segment.changes_target() {
-            self.unspent = self.unspent - span;
+        for place in 0..figures.totals.streams.len() {
+            let writes = figures.totals.over_own_time(place).of_operation(Operation::Write);
+            self.fastest_writing = self.fastest_writing.max(writes.bytes_per_s());
+        }
+        if segment.action == SegmentKind::Warmup {
+            self.spend(&figures.totals);
         }
         self.has_written |= segment.changes_target();
         self.latest = Some((segment.step, segment.start + span));
+    }
+
+    /// A trickle makes up for little, however long it goes on.
+    fn spend(&mut self, totals: &Totals) {
+        let writing = totals.of_operation(Operation::Write).bytes_per_s();
+        if writing > 0.0 {
+            self.unspent = self.unspent - totals.span.scaled((writing / self.fastest_writing).min(1.0));
+        }
     }
 
     /// Gives the rest that may be in the step's figures. A steady stretch makes up for any.
@@ -51,11 +67,13 @@ impl Rests {
         if !result.step.writes() {
             return Nanos::ZERO;
         }
-        if result.has_ended_steady {
+        let rest = if result.has_ended_steady { Nanos::ZERO } else { self.unspent };
+        self.spend(&result.figures.totals);
+        // A load that is held back can be steady on a drive that still has all that its rest gave it.
+        let mut writers = result.step.streams.iter().filter(|stream| stream.writes());
+        if result.has_ended_steady && writers.any(|stream| !stream.is_held_back()) {
             self.unspent = Nanos::ZERO;
         }
-        let rest = self.unspent;
-        self.unspent = rest - result.figures.totals.span;
         rest
     }
 }

@@ -34,6 +34,13 @@ pub enum Departure {
     Other,
 }
 
+impl Departure {
+    /// Whether the drive may have had time to itself.
+    pub fn is_interruption(self) -> bool {
+        matches!(self, Self::Paused | Self::Operator | Self::Resumed)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     /// Its name for scripts, which a plan may choose. [`Finding::found`] says what it is.

@@ -1961,3 +1961,44 @@ fn a_limit_that_was_typed_late_is_not_one_on_the_whole_run() {
     let report = lab.shell("iodyno report whole s.iodyno");
     assert!(report.starts_with("NOT JUDGED") && report.contains("the same limits"), "{report}");
 }
+
+/// Stops a run of it in its first seconds, and gives the JSON of the run that goes on.
+fn with_a_gap(lab: &Lab, plan: &str) -> Value {
+    lab.write("plan.toml", plan);
+    let mut terminal = Terminal::open(lab, "run sim:consumer --plan plan.toml --record s.iodyno");
+    terminal.expect("00:00:01").press(":stop\r");
+    lab.closed();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    lab.iodyno("resume s.iodyno --json").json()
+}
+
+const BURST: &str = "read = 0\nbs = '128k'\npattern = 'sequential'\nqd = 4\nbytes = '8M'";
+
+#[test]
+fn neither_a_trickle_nor_another_streams_time_makes_up_for_a_rest() {
+    let trickle = "read = 0\nrate = 10\nduration = 60";
+    let limit = "require = 'w.bandwidth>=400MB/s'";
+    for later in [
+        format!("[[step]]\n{trickle}\n[[step]]\n{limit}\n[[step.stream]]\nname = 'w'\n{BURST}"),
+        format!(
+            "[[step]]\n{limit}\n[[step.stream]]\n{trickle}\n[[step.stream]]\nname = 'w'\ndelay = 30\n{BURST}"
+        ),
+    ] {
+        let lab = Lab::new();
+        let plan = format!("[[step]]\n{BURST}\n{later}");
+        assert_eq!(judged(&lab, "sim:consumer", &plan), "pass", "{later}");
+        assert_eq!(verdict(&with_a_gap(&lab, &plan)), "not_judged", "{later}");
+    }
+}
+
+#[test]
+fn a_gate_does_not_take_two_rests_from_writing_to_be_alike() {
+    let lab = Lab::new();
+    let plan = format!("[[step]]\n{BURST}\n[[step]]\naction = 'idle'\nduration = 30\n[[step]]\n{BURST}");
+    for name in ["a.iodyno", "b.iodyno"] {
+        with_a_gap(&lab, &plan);
+        lab.shell(&format!("mv s.iodyno {name}"));
+    }
+    let gate = lab.iodyno("report a.iodyno --vs b.iodyno --fail-if-worse iops=50%").exits(1);
+    assert!(gate.out.starts_with("NOT JUDGED") && gate.out.contains("recovers"), "{}", gate.out);
+}

@@ -443,7 +443,8 @@ impl LimitJudge {
             }
             let Ok(value) = standing.figure_in(result, &result.figures.totals) else { continue };
             let gain = result.gain_from_rest();
-            let is_flat_out = !result.step.streams.iter().any(Stream::is_held_back);
+            let mut own_streams = result.step.streams.iter().filter(|stream| standing.limit.is_on(stream));
+            let is_flat_out = own_streams.any(|stream| !stream.is_held_back());
             let at_worst = match standing.limit.figure {
                 LimitedFigure::Metric(Metric::ResponseP99) => {
                     value * gain + result.backlog_at_pauses().as_secs() * 1e6

@@ -121,7 +121,14 @@ impl StepResult {
     pub fn gain_from_rest(&self) -> f64 {
         /// About what a drive loses when its write cache is full.
         const MOST_GAIN: f64 = 10.0;
-        let span = self.figures.totals.span;
+        // All of the rest may have gone to the writer that ran for the least time.
+        let mut span = self.figures.totals.span;
+        for (place, stream) in self.step.streams.iter().enumerate() {
+            let own_time = self.figures.totals.over_own_time(place).span;
+            if stream.writes() && own_time > Nanos::ZERO {
+                span = span.min(own_time);
+            }
+        }
         ((span + self.rest).as_secs() / span.as_secs()).min(MOST_GAIN)
     }
 
