@@ -43,7 +43,7 @@ pub struct PendingIo {
     pub offset: u64,
     pub len: u32,
     pub retries: u8,
-    /// A write that its trace marks as durable.
+    /// As its trace marks it.
     pub is_durable: bool,
     /// The job's bytes before it, and [`u64::MAX`] in a slot that is free.
     pub position: u64,

@@ -146,7 +146,13 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 }
                 (Some(WorkAmount::Fills(fills)), _) => {
                     let blocks = (fills * (region.len / block) as f64) as u64;
-                    Quota { bytes: share(blocks.max(1), rank, count).saturating_mul(block), ..unlimited }
+                    let own = if stream.partitioned() {
+                        // Cut as the region is, or a fill would miss a block of one part and write another twice.
+                        Region { start: 0, len: blocks.max(1) }.part(rank, count, 1).len
+                    } else {
+                        share(blocks.max(1), rank, count)
+                    };
+                    Quota { bytes: own.saturating_mul(block), ..unlimited }
                 }
                 (_, Some(bytes)) => Quota {
                     bytes: share(bytes.0.div_ceil(block).max(1), rank, count).saturating_mul(block),

@@ -220,7 +220,8 @@ impl JobState {
             }
             IoKind::Flush => {
                 let is_last = self.issuer.stopped.is_some();
-                IoRequest::Flush { metadata: is_last || job.stream.flush.is_some_and(|flush| flush.metadata) }
+                let is_fsync = pending.is_durable || job.stream.flush.is_some_and(|flush| flush.metadata);
+                IoRequest::Flush { metadata: is_last || is_fsync }
             }
         })
     }
@@ -499,6 +500,11 @@ impl JobState {
                 if stamp::read(before) < stamp::read(unit) {
                     place -= stamp::UNIT as u64;
                 }
+            }
+            let stream = &self.issuer.job.stream;
+            let seeks_data = is_earlier_runs && !stream.writes() && !stream.data.is_empty();
+            if seeks_data && !stamp::has_data(unit, &stream.data, offset - pending.offset) {
+                checked = Err(Damage::Corrupt);
             }
             neighbour = is_earlier_runs.then_some(unit);
             let count = match (checked, expected.holds) {

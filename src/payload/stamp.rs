@@ -147,6 +147,13 @@ pub fn is_intact(unit: &[u8; UNIT]) -> bool {
     get(unit, StampField::Checksum) == xxh3_64(&unit[8..])
 }
 
+/// Whether all that follows its stamp is `data`, again and again from the start of a write that began `place` bytes before it.
+pub fn has_data(unit: &[u8; UNIT], data: &[u8], place: u64) -> bool {
+    let stamp_len = (StampField::Promised as usize + 1) * size_of::<u64>();
+    let expected = data.iter().cycle().skip((place as usize + stamp_len) % data.len());
+    unit[stamp_len..].iter().zip(expected).all(|(found, expected)| found == expected)
+}
+
 /// Checks a unit read at `offset`. `Ok(false)` means that there was nothing to check.
 pub fn check(unit: &[u8; UNIT], offset: u64, expected: ExpectedStamp) -> Result<bool, Damage> {
     // A few flipped bits in the magic word must not pass a block off as somebody else's.

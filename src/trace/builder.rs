@@ -137,7 +137,7 @@ impl TraceBuilder {
             show::grouped(ENTRY_LIMIT)
         );
         self.contents.duration = at;
-        self.contents.has_durable_writes |= io.is_durable;
+        self.contents.has_durable_writes |= io.is_durable && io.kind != IoKind::Flush;
         if io.kind != IoKind::Data(Operation::Read) {
             self.contents.edges_of_changes |= io.offset | len.0;
         }

@@ -61,7 +61,8 @@ pub(super) fn read(input: impl BufRead, has_fios_times: bool, trace: &mut TraceB
                 }
                 return Ok(());
             }
-            "sync" | "datasync" => return trace.add(TracedIo::flush(now)),
+            "sync" => return trace.add(TracedIo { is_durable: true, ..TracedIo::flush(now) }),
+            "datasync" => return trace.add(TracedIo::flush(now)),
             // Whatever its manual says, fio waits until so many milliseconds after its start.
             "wait" if version == Some(Version::Two) && has_fios_times => {
                 let until_ms: u64 = lines::number(words.get(2), "milliseconds to wait")?;
@@ -132,6 +133,7 @@ impl<W: Write> IologWriter<W> {
         self.last_us = (io.at - first_at).0 / 1000;
         let action = match io.kind {
             IoKind::Data(operation) => operation.name(),
+            IoKind::Flush if io.is_durable => "sync",
             IoKind::Flush => "datasync",
         };
         writeln!(self.out, "{} {NO_FILE} {action} {} {}", self.last_us, io.offset, io.len)

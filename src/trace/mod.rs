@@ -43,7 +43,7 @@ pub struct TracePlace {
 pub struct TracedIo {
     pub at: Nanos,
     pub kind: IoKind,
-    /// A write that completes only once it is on the media.
+    /// A write that completes only once it is on the media, or a flush that takes the file's metadata too.
     pub is_durable: bool,
     pub offset: u64,
     pub len: u32,

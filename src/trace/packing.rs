@@ -2,7 +2,7 @@
 //!
 //! A row's `data` begins with a byte u, and its offsets and sizes are in units of 2^u bytes. Each I/O is then three
 //! unsigned LEB128 integers: the microseconds since the one before, or since `start_ns`; 8 × its size + its kind; and its
-//! offset. The kinds from 0 are read, write, trim, flush and durable write.
+//! offset. The kinds from 0 are read, write, trim, flush, durable write and fsync.
 
 use super::TracedIo;
 use crate::load::{IoKind, Operation};
@@ -14,12 +14,13 @@ const MICROSECOND: u64 = 1000;
 const KIND_BITS: u32 = 3;
 const LARGEST_UNIT_BITS: u32 = 20;
 /// Each kind, and whether it is durable, in the order of their numbers.
-const KINDS: [(IoKind, bool); 5] = [
+const KINDS: [(IoKind, bool); 6] = [
     (IoKind::Data(Operation::Read), false),
     (IoKind::Data(Operation::Write), false),
     (IoKind::Data(Operation::Trim), false),
     (IoKind::Flush, false),
     (IoKind::Data(Operation::Write), true),
+    (IoKind::Flush, true),
 ];
 
 /// `ios` are in order of time, which is kept to the microsecond.

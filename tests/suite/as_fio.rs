@@ -162,7 +162,6 @@ fn a_goal_that_would_hold_for_only_a_part_of_the_jobs_is_refused() {
         ("--name=a --rw=write --verify=crc32c --time_based=0 --rate_iops_min=9,0", "limit only the writes"),
         ("--name=a --rw=write --verify=crc32c --time_based=0 --latency_target=1ms", "add verify_backlog"),
         ("--name=a --numjobs=2 --rate_iops_min=9", "a job for each"),
-        ("--name=a --verify=meta --verify_pattern=0x22", "would not be looked for"),
         ("--direct=0 --name=a --name=b --invalidate=0", "one invalidate"),
         ("--name=a --rw=randrw --blockalign=4k,8k --rate_iops=20,20 --thinktime=1ms", "think apart"),
         (
@@ -1068,4 +1067,66 @@ fn each_pass_reaches_a_device_and_a_job_with_gaps_goes_round_where_fios_does() {
                 .unwrap();
         assert_eq!(ours[0]["read"]["total_ios"], theirs["jobs"][0]["read"]["total_ios"], "{job}");
     }
+}
+
+#[test]
+fn a_later_check_with_meta_looks_for_the_pattern() {
+    let lab = lab();
+    let job = "--name=a --filename=d/a --size=1m --direct=1 --output-format=json";
+    succeeds(&lab, &format!("{job} --rw=write --verify=meta --verify_pattern=0xdeadbe --do_verify=0"));
+    for (verify, error) in [
+        ("meta --verify_pattern=0xdeadbe", 0),
+        ("meta --verify_pattern=0x22", 84),
+        ("crc32c --verify_pattern=0x22", 0),
+    ] {
+        assert_eq!(
+            linked(&lab, &format!("{job} --rw=read --verify={verify}")).json()["jobs"][0]["error"],
+            error,
+            "{verify}"
+        );
+    }
+}
+
+#[test]
+fn the_reads_that_verify_take_nothing_from_the_rate_of_the_writes() {
+    let lab = lab();
+    let job = "--name=a --size=1m --direct=1 --rw=write --verify=crc32c --verify_backlog=8 --rate_iops=,50";
+    let jobs = jobs_of(&lab, &format!("{job} --time_based --runtime=2"));
+    let writes = jobs[0]["write"]["total_ios"].as_u64().unwrap();
+    assert!((60..=101).contains(&writes), "{writes}");
+}
+
+#[test]
+fn verifying_clones_on_one_range_read_all_that_they_write() {
+    let lab = lab();
+    let job = "--name=a --filename=d/a --direct=1 --verify=pattern --verify_pattern=0xaa --loops=2 --group_reporting";
+    for (more, bytes) in
+        [("--rw=write --size=1m --numjobs=4", 8 << 20), ("--rw=randwrite --size=1m --numjobs=3", 6 << 20)]
+    {
+        let jobs = jobs_of(&lab, &format!("{job} {more} --unlink=1"));
+        assert_eq!([&jobs[0]["write"]["io_bytes"], &jobs[0]["read"]["io_bytes"]], [bytes; 2], "{more}");
+    }
+}
+
+#[test]
+#[ignore = "needs strace"]
+fn a_logs_sync_is_an_fsync_and_its_datasync_is_not() {
+    let lab = lab();
+    lab.write("d/file", vec![1; 1 << 20]);
+    lab.write("log", "fio version 2 iolog\nf add\nf write 0 4096\nf sync 0 0\nf sync 0 0\nf datasync 0 0\n");
+    let job = "--name=a --read_iolog=log --replay_redirect=d/file";
+    lab.shell(&format!("IODYNO_ALLOW_WRITES=1 strace -f -P $PWD/d/file -o calls link/fio {job}"));
+    let calls = lab.shell("cat calls");
+    assert_eq!([" fsync(", " fdatasync("].map(|call| calls.matches(call).count()), [2, 1], "{calls}");
+}
+
+#[test]
+fn the_samples_of_a_job_have_what_it_did_just_before_a_pause() {
+    let lab = lab();
+    let job =
+        "--name=a --size=4m --time_based --runtime=3 --thinktime=1h --thinktime_blocks=100 --rate_iops=1000";
+    let mut terminal = Terminal::open(&lab, &format!("fio {job} --output-format=json --output=o.json"));
+    terminal.expect("00:00:00").press(" ").expect("PAUSED").press(" ").exits(0);
+    let document: Value = serde_json::from_str(&lab.shell("cat o.json")).unwrap();
+    assert!(number(&document["jobs"][0]["read"]["iops_max"]) > 30.0, "{document:#}");
 }

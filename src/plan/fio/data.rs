@@ -69,11 +69,10 @@ pub fn set_data(values: &FioValues<'_>, stream: &mut Stream) {
                 "beside %o, its other bytes would not be looked for; give %o alone, or leave it out",
             );
         }
-        if !stream.writes() && !stream.data.is_empty() && method.as_deref() == Some("meta") {
-            values.refuse(
-                "verify_pattern",
-                "with verify=meta it would not be looked for; write and check with verify=pattern",
-            );
+        // With a checksum to go by, fio does not look for the pattern.
+        if !stream.writes() && method.as_deref().is_some_and(|method| !["meta", "pattern"].contains(&method))
+        {
+            stream.data.clear();
         }
         let is_bare = method.is_none_or(|method| method == "pattern") && !stream.data.is_empty();
         let is_mix = stream.trims() || (stream.reads() && stream.writes());

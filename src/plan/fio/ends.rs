@@ -62,6 +62,18 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
         values.refuse("filesize", "beside size, with loops or an io_size in percent, the job would write further than fio's; give the amount as io_size in bytes");
     }
     let mut rounds = if reads_back && verify_every.is_none() { loops } else { 1 };
+    // Clones that share a range take a part each here. With a round for each clone, all their writes are still read.
+    if let [only] = &*streams
+        && reads_back
+        && verify_every.is_none()
+        && only.stride.is_none()
+        && (!inputs.names_targets || targets::has_one_file(values.section))
+        && is_one_pass_a_loop
+        && !values.has("io_size")
+        && !values.has("number_ios")
+    {
+        rounds *= only.threads;
+    }
     // Its writes get only as far as their share of a pass, and fio then begins them again.
     let is_mix_in_order = !is_timed
         && streams.iter().any(|stream| stream.pattern == Pattern::Sequential && stream.writes())
@@ -92,8 +104,11 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
     if reads_back && verify_every.is_none() && streams.iter().any(|stream| stream.buffered) {
         values.note("verify", "the reads that verify are direct here, so that they come from the drive, and are slower than fio's");
     }
-    if verify_every.is_some() && streams.iter().any(Stream::is_paced) {
-        values.note("verify", "the reads that verify count towards the rate");
+    if verify_every.is_some() && !values.has("latency_target") {
+        // The reads that verify would take their places in a schedule, and so halve the writes.
+        for stream in streams.iter_mut().filter(|stream| stream.is_paced() && !stream.reads()) {
+            stream.caps.write = stream.rate.take();
+        }
     }
     if reads_back && goals::longest_latencies(values).read.is_some_and(|time| time > Nanos::ZERO) {
         values.refuse("max_latency", "the reads that verify cannot be held to it here; limit only the writes, as in max_latency=0,10ms");
@@ -130,7 +145,8 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
         stream.verify_every = verify_every;
         if !is_timed && let Some(shares) = &shares {
             let wraps = goes_round(values, inputs, stream);
-            stream.amount = Some(amount(values, stream, shares[index], f64::from(loops / rounds), wraps));
+            stream.amount =
+                Some(amount(values, stream, shares[index], f64::from(loops) / f64::from(rounds), wraps));
         }
         if ends_by_passes
             && let (Some(WorkAmount::Bytes(_)), Some(each)) =

@@ -158,6 +158,11 @@ pub fn is_file(path: &Path) -> bool {
     !is_simulated(&path.to_string_lossy()) && path.metadata().ok().is_none_or(|meta| meta.is_file())
 }
 
+/// Whether all its clones have the same file or device.
+pub fn has_one_file(section: &FioSection) -> bool {
+    place_of(section).is_ok_and(|place| place.paths.len() == 1)
+}
+
 /// The length of the job's file, which is 0 until it is made, or of its device. `None` for any other target.
 pub fn file_len(section: &FioSection) -> Option<u64> {
     let path = place_of(section).ok()?.paths.swap_remove(0);

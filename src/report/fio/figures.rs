@@ -89,13 +89,20 @@ pub fn summed_seconds<'a>(
     counts: impl Fn(SegmentId) -> bool,
 ) -> Vec<SummedSecond> {
     let mut sums = BTreeMap::<u64, SummedSecond>::new();
-    for ((number, segment), second) in clones.flat_map(|clone| &clone.seconds) {
-        for sample in operations.iter().map(|operation| &second.operations[*operation]) {
-            if counts(*segment) && sample.span > SHORTEST_SAMPLE {
-                let sum = sums.entry(*number).or_default();
-                sum.iops += sample.iops();
-                sum.kib_per_s += sample.kib_per_s();
-                sum.all.add(sample);
+    for clone in clones {
+        for operation in operations {
+            let mut seconds = clone.seconds.iter().filter(|((_, segment), _)| counts(*segment)).peekable();
+            // A short piece, as before a pause, goes with the next.
+            let mut sample = Sample::default();
+            while let Some(((number, _), second)) = seconds.next() {
+                sample.add(&second.operations[*operation]);
+                let is_second_over = seconds.peek().is_none_or(|((next, _), _)| next != number);
+                if is_second_over && sample.span > SHORTEST_SAMPLE {
+                    let sum = sums.entry(*number).or_default();
+                    sum.iops += sample.iops();
+                    sum.kib_per_s += sample.kib_per_s();
+                    sum.all.add(&std::mem::take(&mut sample));
+                }
             }
         }
     }
