@@ -419,7 +419,7 @@ impl JobState {
             self.positions.at(pending.offset).errors += 1;
         }
         self.note(kind, pending.kind, pending.offset);
-        if kind.is_fatal() {
+        if kind.stops(&self.issuer.job.stream) {
             self.issuer.stopped.get_or_insert(now);
         }
     }
@@ -458,6 +458,9 @@ impl JobState {
             self.tally.bad_blocks += 1;
             self.positions.at(pending.offset).damaged += 1;
             self.note(FaultKind::Damage(damage), IoKind::Data(Operation::Read), offset);
+            if self.issuer.job.stream.stop_on_damage {
+                self.issuer.stopped.get_or_insert(pending.sent);
+            }
         }
     }
 

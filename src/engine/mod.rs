@@ -293,6 +293,14 @@ pub enum FaultKind {
 }
 
 impl FaultKind {
+    /// Whether it ends the run when this stream meets it.
+    pub fn stops(self, stream: &Stream) -> bool {
+        match self {
+            Self::Damage(_) => stream.stop_on_damage,
+            _ => stream.stop_on_error || self.is_fatal(),
+        }
+    }
+
     /// Whether there is no point in going on.
     pub fn is_fatal(self) -> bool {
         use libc::{EINVAL, ENODEV, ENOSPC, ENXIO, EOPNOTSUPP, EPERM, EROFS};

@@ -52,6 +52,8 @@ impl LoadIdentity {
             slow: None,
             buffered: false,
             drop_each_pass: false,
+            stop_on_error: false,
+            stop_on_damage: false,
             advice: None,
             batch: None,
             reap_batch: None,

@@ -174,7 +174,9 @@ impl StepFigures {
             marks::hit(Mark::HoldUnmet);
             return Some(Shortfall::HoldUnmet);
         }
+        // Its time before the cliff must not carry a rate that it misses once it is steady.
         Shortfall::of(stream, &self.totals, place)
+            .or_else(|| Shortfall::of(stream, &self.settled()?.totals, place))
     }
 
     /// `None` if it carried its load.

@@ -22,7 +22,7 @@ impl Stream {
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
         "verify_mix", "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off", "scramble",
-        "random_map", "weight",
+        "random_map", "weight", "stop_on_error", "stop_on_damage",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -76,6 +76,8 @@ impl Stream {
             "entropy" => self.entropy = value.parse()?,
             "data" => self.data = parse_data(value)?,
             "drop_each_pass" => self.drop_each_pass = parse_switch(value)?,
+            "stop_on_error" => self.stop_on_error = parse_switch(value)?,
+            "stop_on_damage" => self.stop_on_damage = parse_switch(value)?,
             "batch" if off || text::word(value) == "auto" => self.batch = None,
             "batch" => self.batch = Some(parse_count(value)?),
             "reap_batch" if off => self.reap_batch = None,
@@ -219,6 +221,8 @@ impl Stream {
             ("verify_mix", (!self.verify_mix).then(|| "false".to_owned())),
             ("buffered", on(self.buffered)),
             ("drop_each_pass", on(self.drop_each_pass)),
+            ("stop_on_error", on(self.stop_on_error)),
+            ("stop_on_damage", on(self.stop_on_damage)),
             ("advice", self.advice.map(|pattern| pattern.name().to_owned())),
             ("batch", self.batch.map(|ios| ios.to_string())),
             ("reap_batch", self.reap_batch.map(|ios| ios.to_string())),
@@ -262,7 +266,7 @@ pub fn parse_spare(value: &str) -> Result<Percent> {
     Ok(spare)
 }
 
-/// Two digits for each byte. With an odd number, the last byte has one.
+/// Two digits for each byte. With an odd number, the first byte has one.
 pub fn parse_hex(digits: &str) -> Result<Vec<u8>> {
     ensure!(
         !digits.is_empty() && digits.bytes().all(|digit| digit.is_ascii_hexdigit()),
@@ -271,8 +275,8 @@ pub fn parse_hex(digits: &str) -> Result<Vec<u8>> {
     );
     ensure!(digits.len() <= DATA_LIMIT * 2, "it is over the limit of {DATA_LIMIT} bytes");
     let mut bytes = Vec::new();
-    for start in (0..digits.len()).step_by(2) {
-        bytes.push(u8::from_str_radix(&digits[start..digits.len().min(start + 2)], 16)?);
+    for pair in digits.as_bytes().rchunks(2).rev() {
+        bytes.push(u8::from_str_radix(str::from_utf8(pair)?, 16)?);
     }
     Ok(bytes)
 }

@@ -218,6 +218,12 @@ pub struct Stream {
     /// Each thread drops the page cache of its region before each later pass, in its own time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drop_each_pass: bool,
+    /// Its first failed I/O ends the run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stop_on_error: bool,
+    /// So does its first bad block, which is then not written over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stop_on_damage: bool,
     /// The pattern that the kernel is told to expect of a buffered stream, which sets how far it reads ahead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice: Option<Pattern>,
@@ -303,6 +309,8 @@ impl Default for Stream {
             verify: false,
             buffered: false,
             drop_each_pass: false,
+            stop_on_error: false,
+            stop_on_damage: false,
             advice: None,
             batch: None,
             reap_batch: None,

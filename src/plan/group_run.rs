@@ -352,17 +352,9 @@ impl GroupRun {
         }
     }
 
-    /// The tracked steps in the last window of its rounds.
+    /// The steps in the last window of its rounds. The tracked ones are steady only under what the others did.
     pub fn last_window(&self) -> Vec<&StepResult> {
-        let Repetition::UntilSteady { tracks, .. } = &self.group.flow else { return Vec::new() };
-        let is_tracked = |results: &&Vec<StepResult>| {
-            tracks.iter().any(|(selector, _)| results[0].step.is_taken_by(selector))
-        };
-        self.results
-            .values()
-            .filter(is_tracked)
-            .flat_map(|results| results.iter().rev().take(WINDOW))
-            .collect()
+        self.results.values().flat_map(|results| results.iter().rev().take(WINDOW)).collect()
     }
 
     /// What a group that was cut short has still not run.

@@ -746,10 +746,12 @@ impl TargetRun {
     fn take_report(&mut self, mut report: WorkerReport) {
         let mut faults = Vec::new();
         let mut is_watch = false;
+        let mut has_to_stop = false;
         if let Some(stats) = self.measurements.aggregator.segment(report.segment) {
             is_watch = stats.segment.action == SegmentKind::Watch;
             if let Some(stream) = stats.segment.streams.get(report.stream) {
                 self.verifier.add_report(stream, &report);
+                has_to_stop = report.faults.iter().any(|fault| fault.kind.stops(stream));
             }
             self.generator.add_report(&report);
             faults = std::mem::take(&mut report.faults);
@@ -773,11 +775,15 @@ impl TargetRun {
             }
             if fault.kind.is_of_removal() {
                 self.drive_failed(StopReason::Vanished(message));
-            } else if must_succeed || (fault.kind.is_fatal() && !is_watch) {
+            } else if must_succeed || (has_to_stop && !is_watch) {
                 self.drive_failed(StopReason::Failed(message));
             } else {
                 self.note(EventKind::Error, message);
             }
+        }
+        // An earlier stream may have met the same fault and gone on, so that it is no news.
+        if has_to_stop && !is_watch && self.sequencer.hurried_since().is_none() {
+            self.drive_failed(StopReason::Failed("it was to stop at its first fault".into()));
         }
     }
 

@@ -33,7 +33,8 @@ pub const DRIFT_PATIENCE: f64 = 10.0;
 /// Drift is known once this many fills have been written.
 pub const FILLS_FOR_DRIFT: f64 = 1.0;
 /// Random writes that are held back are flat whatever the drive does, so they wait for as much as it takes to settle.
-pub const FILLS_WHEN_HELD_BACK: f64 = 4.0;
+/// The simulated drive is then within 2% of its last speed, and after four fills 10% over it.
+pub const FILLS_WHEN_HELD_BACK: f64 = 6.0;
 pub const SHORTEST_ROUND: Nanos = Nanos::millis(100);
 
 /// The last five rounds, measured against the rule.

@@ -23,6 +23,8 @@ pub struct FileRequest {
     /// At the end of the run, if it could be written.
     pub is_removed: bool,
     pub may_grow: bool,
+    /// What it grows by has its blocks before it is written.
+    pub is_allocated: bool,
 }
 
 impl Target {

@@ -99,8 +99,10 @@ impl Target {
         let start = Bytes(end - needed.0).round_down(self.info.sector_bytes).0;
         // Part of a sector at the end of iodyno's own file is only filling. In another's it is data.
         let kept_until = if self.is_own() { start } else { end - needed.0 };
-        // Only a hint, for long extents.
-        let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start);
+        if self.request.as_ref().is_none_or(|request| request.is_allocated) {
+            // Only a hint, for long extents.
+            let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start);
+        }
         if contents == FileContents::Unwritten {
             return file.set_len(end).map_err(failed);
         }

@@ -1130,3 +1130,74 @@ fn the_samples_of_a_job_have_what_it_did_just_before_a_pause() {
     let document: Value = serde_json::from_str(&lab.shell("cat o.json")).unwrap();
     assert!(number(&document["jobs"][0]["read"]["iops_max"]) > 30.0, "{document:#}");
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn a_job_that_is_to_stop_at_a_fault_does_so_and_only_it_has_the_error() {
+    let lab = lab();
+    let with = |fault: &str, jobs: &str| {
+        lab.write("f", vec![1; 1 << 20]);
+        let strace = format!("IODYNO_ALLOW_WRITES=1 strace -f -o calls -P $PWD/f -e inject={fault}");
+        let ran = lab.try_shell(&format!("{strace} link/fio --size=1m --output-format=json {jobs}"));
+        ran.exits(1).json()["jobs"].clone()
+    };
+    for loops in [5, 200] {
+        let verifies = format!(
+            "--name=w --filename=f --rw=write --direct=1 --verify=crc32c --verify_fatal=1 --loops={loops}"
+        );
+        let jobs = with("pwrite64:retval=4096:when=10", &verifies);
+        assert_eq!([&jobs[0]["error"], &jobs[0]["write"]["total_ios"]], [84, 256]);
+    }
+
+    let both =
+        "--time_based --runtime=20 --rate_iops=100 --name=a --filename=f --name=b --filename=g --rw=write";
+    let jobs = with("pread64:error=ETIMEDOUT:when=10", &format!("--exitall_on_error {both}"));
+    assert_eq!([&jobs[0]["error"], &jobs[1]["error"]], [libc::ETIMEDOUT, 0]);
+    assert!(number(&jobs[1]["write"]["total_ios"]) < 1000.0);
+
+    let jobs = with("pread64:error=EIO:when=10+50", "--name=a --filename=f --continue_on_error=all");
+    assert_eq!([&jobs[0]["total_err"], &jobs[0]["first_error"]], [5, 5]);
+}
+
+#[test]
+fn patterns_have_fios_bytes_and_files_its_blocks() {
+    let lab = lab();
+    let job = "--name=a --filename=d/a --rw=write --size=1m --io_size=4k";
+    for (pattern, bytes) in
+        [("255", "ffffffff"), ("1234", "d204d204"), ("0xabc", "0abc0abc"), ("-2", "feffffff")]
+    {
+        succeeds(&lab, &format!("{job} --buffer_pattern={pattern} --fallocate=none"));
+        assert_eq!(lab.shell("od -An -N4 -tx1 d/a").replace([' ', '\n'], ""), bytes);
+        let sectors: u64 = lab.shell("stat -c %b d/a; rm d/a").trim().parse().unwrap();
+        assert!(sectors < 1024, "{sectors}");
+    }
+    for option in [
+        "--loops=2 --unlink_each_loop=1",
+        "--nrfiles=4 --file_service_type=zipf:1.2",
+        "--verify_state_load=1",
+    ] {
+        linked(&lab, &format!("--name=a --size=1m {option}")).exits(1);
+    }
+}
+
+#[test]
+fn a_log_of_the_longest_latencies_has_the_jobs_longest() {
+    let lab = lab();
+    let job = "--name=a --size=1m --write_lat_log=l --log_avg_msec=1000 --log_max_value=1 --loops=4";
+    let longest = number(&jobs_of(&lab, job)[0]["read"]["lat_ns"]["max"]);
+    let logged: f64 = lab.shell("cut -d, -f2 l_lat.1.log | sort -n | tail -1").trim().parse().unwrap();
+    assert_eq!(logged, longest);
+}
+
+#[test]
+fn a_job_that_another_jobs_bad_block_has_stopped_has_no_error() {
+    let lab = lab();
+    let file = "--filename=d/a --size=1m";
+    succeeds(&lab, &format!("{file} --name=a --rw=write --verify=crc32c"));
+    lab.shell("printf spoiled | dd of=d/a bs=1 seek=4200 conv=notrunc,fsync status=none");
+    let check = "--name=a --verify=crc32c --exitall_on_error --continue_on_error=io";
+    let both = format!("{file} --output-format=json {check} --name=b --rate_iops=10");
+    let jobs = &linked(&lab, &both).exits(1).json()["jobs"];
+    assert_eq!([&jobs[0]["error"], &jobs[1]["error"]], [84, 0]);
+    assert!(number(&jobs[1]["read"]["total_ios"]) < 256.0);
+}

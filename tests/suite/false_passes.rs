@@ -214,7 +214,7 @@ fn a_drive_that_is_new_after_a_gap_is_neither_settled_nor_vouched_for() {
 
 #[test]
 fn rounds_are_not_steady_on_random_fills_that_a_fill_or_a_dialled_trim_has_undone() {
-    let scatter = "[[step]]\nprecondition = true\nread = 0\nbs = '64k'\nfills = 5";
+    let scatter = "[[step]]\nprecondition = true\nread = 0\nbs = '64k'\nfills = 7";
     let rounds = "[[step]]\nread = 0\nrate = 50\nduration = '100ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nmust_settle = true";
     let lab = Lab::new();
     assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{rounds}")), "pass");
@@ -962,7 +962,7 @@ fn only_like_writes_to_all_of_a_region_count_as_its_fills() {
     let lab = Lab::new();
     let rounds = "[[step]]\nread = 0\nrate = 100\nduration = '200ms'\nrepeat = 'until-steady'\nmax_drift = 'off'\nmax_rounds = 6\nmust_settle = true\ntrack = [{ metric = 'iops' }]";
     let after = |keys: &str| {
-        judged(&lab, "sim:ssd --size 8M", &format!("[[step]]\nread = 0\nbytes = '40M'\n{keys}\n{rounds}"))
+        judged(&lab, "sim:ssd --size 8M", &format!("[[step]]\nread = 0\nbytes = '56M'\n{keys}\n{rounds}"))
     };
     assert_eq!(after(""), "pass");
     for keys in ["size = '1M'", "pattern = 'sequential'", "zipf = 1.2"] {
@@ -1838,7 +1838,7 @@ fn a_hot_spot_does_not_make_up_the_fills_of_a_drive_that_is_still_fresh() {
     ] {
         let plan = format!("{settles}\n{keys}");
         assert_eq!(judged(&lab, SMALL, &plan), unprepared, "{keys}");
-        let scatter = "[[step]]\nprecondition = true\nread = 0\nqd = 32\nfills = 4";
+        let scatter = "[[step]]\nprecondition = true\nread = 0\nqd = 32\nfills = 6";
         assert_eq!(judged(&lab, SMALL, &format!("{scatter}\n{plan}")), "pass", "{keys}");
     }
 }
@@ -1895,7 +1895,7 @@ fn a_given_number_of_fills_stands_under_a_rate() {
         lab.iodyno(&run).json()["targets"][0]["segments"][0]["ios"].as_f64().unwrap() * 4096.0
             / f64::from(64 << 20)
     };
-    assert!((4.0..4.5).contains(&fills("")));
+    assert!((6.0..6.5).contains(&fills("")));
     assert!((2.0..2.5).contains(&fills("--min-fills 2")));
 }
 
@@ -2001,4 +2001,42 @@ fn a_gate_does_not_take_two_rests_from_writing_to_be_alike() {
     }
     let gate = lab.iodyno("report a.iodyno --vs b.iodyno --fail-if-worse iops=50%").exits(1);
     assert!(gate.out.starts_with("NOT JUDGED") && gate.out.contains("recovers"), "{}", gate.out);
+}
+
+#[test]
+fn a_rate_is_carried_in_the_steady_stretch_and_in_the_last_part_of_a_period() {
+    let lab = Lab::new();
+    let settles = |flags: &str| {
+        let run = format!("run sim:ssd --read 0 --until-steady --round 5s --seed 1 --json {flags}");
+        verdict(&lab.iodyno(&run).json()).clone()
+    };
+    // The drive ends at 13.5k IOPS.
+    assert_ne!(settles("--rate 15400 --min-fills 4"), "pass");
+    assert_ne!(settles("--rate 14500"), "pass");
+    assert_eq!(settles("--rate 13000"), "pass");
+
+    let writes = "[[step]]\nread = 0\npattern = 'sequential'\nbs = '128k'\nrate = 1000";
+    let limit = "finding = { kind = 'limits', every = '1s', at_most = { p99 = '500ms' } }";
+    for (duration, deserved) in [("17.5s", "pass"), ("18.99s", "fail")] {
+        let plan = format!("{writes}\nduration = '{duration}'\n{limit}");
+        assert_eq!(judged(&lab, "sim:consumer --seed 1", &plan), deserved, "{duration}");
+    }
+}
+
+#[test]
+fn each_stream_carries_its_load_where_no_limit_or_track_is_on_it() {
+    let lab = Lab::new();
+    let periods = "[[step]]\nduration = 20\nfinding = { kind = 'limits', every = '1s', at_most = { 'late.p99' = '2s' } }\n\
+        stream = [{ name = 'late', read = 0, rate = 200, delay = 10 }, { read = 0, rate = '5k', qd = 2 },\
+        { read = 0, bs = '1M', qd = 64, delay = 2, duration = 1 }]";
+    assert_eq!(judged(&lab, "sim:ssd --seed 1", periods), "fail");
+
+    let rounds = "[[step]]\naction = 'fill'\n[[step]]\nduration = 1\nrepeat = 'until-steady'\nmust_settle = true\n\
+        track = [{ read = 100, metric = 'iops' }]\nstep = [{ read = 0, rate = '500k' }, { read = 100 }]";
+    assert_eq!(judged(&lab, SMALL, rounds), "not_judged");
+
+    let hold = "[[step]]\naction = 'fill'\n[[step]]\nduration = 150\n\
+        finding = { kind = 'limits', every = '10s', at_most = { 'r.mean' = '5ms' } }\n\
+        stream = [{ name = 'r', rate = '1k', hold = 'p50=100us' }, { read = 0, qd = 32, delay = 10, duration = 70 }]";
+    assert_eq!(judged(&lab, "sim:ssd --size 256M --seed 1", hold), "not_judged");
 }

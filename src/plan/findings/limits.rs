@@ -1,7 +1,7 @@
 //! The judge of limits. It is given each step alone, whether `--require` or the step's own plan set them.
 
 use super::{RESTED, StepResult, UNWRITTEN};
-use crate::figures::MissedLoad;
+use crate::figures::{MissedLoad, Shortfall};
 use crate::load::{Geometry, IoKind, Limit, LimitedFigure, Metric, Operation, Stream, WorkAmount};
 use crate::marks::{self, Mark};
 use crate::plan::{PASSING, Step};
@@ -96,7 +96,35 @@ struct Stretch<'a> {
     absent_streams: &'a [usize],
     /// The one that it is cut to fit, if it is.
     only_stream: Option<usize>,
-    is_period: bool,
+    kind: StretchKind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum StretchKind {
+    Period,
+    /// A part of one, with the whole one beside it.
+    Edge,
+    /// All of the step, or its steady stretch.
+    Step,
+}
+
+impl Stretch<'_> {
+    fn is_period(&self) -> bool {
+        self.kind == StretchKind::Period
+    }
+
+    /// A step's own is among its conditions.
+    fn missed_load(&self, streams: &[Stream]) -> Option<MissedLoad> {
+        if self.kind == StretchKind::Step {
+            return None;
+        }
+        MissedLoad::first_of(streams, |place| {
+            if self.only_stream.is_some_and(|only| only != place) {
+                return None;
+            }
+            Shortfall::of(&streams[place], self.totals, place)
+        })
+    }
 }
 
 fn stretches_of(result: &StepResult, every: Option<Nanos>) -> Vec<Stretch<'_>> {
@@ -105,11 +133,23 @@ fn stretches_of(result: &StepResult, every: Option<Nanos>) -> Vec<Stretch<'_>> {
         let unit = if series.length == Nanos::secs(3600) { "hour" } else { "period" };
         for (number, Period { totals, absent_streams }) in (1..).zip(&series.whole) {
             let name = format!("{unit} {number}");
-            stretches.push(Stretch { name, totals, absent_streams, only_stream: None, is_period: true });
+            stretches.push(Stretch {
+                name,
+                totals,
+                absent_streams,
+                only_stream: None,
+                kind: StretchKind::Period,
+            });
         }
         if let Some(Period { totals, absent_streams }) = &series.ending {
             let name = format!("the last {unit}, to the end of the step");
-            stretches.push(Stretch { name, totals, absent_streams, only_stream: None, is_period: false });
+            stretches.push(Stretch {
+                name,
+                totals,
+                absent_streams,
+                only_stream: None,
+                kind: StretchKind::Edge,
+            });
         }
         for (stream, totals) in &series.edges {
             let name = format!(
@@ -121,12 +161,17 @@ fn stretches_of(result: &StepResult, every: Option<Nanos>) -> Vec<Stretch<'_>> {
                 totals,
                 absent_streams: &[],
                 only_stream: Some(*stream),
-                is_period: false,
+                kind: StretchKind::Edge,
             });
         }
     }
-    let of_all_streams =
-        |name, totals| Stretch { name, totals, absent_streams: &[], only_stream: None, is_period: false };
+    let of_all_streams = |name, totals| Stretch {
+        name,
+        totals,
+        absent_streams: &[],
+        only_stream: None,
+        kind: StretchKind::Step,
+    };
     stretches.push(of_all_streams(result.step.name(), &result.figures.totals));
     // Its time before the cliff must not carry a step whose steady figures fall short.
     if result.step.action != SegmentKind::Fill {
@@ -381,12 +426,11 @@ impl LimitJudge {
             }
             values.push(figure.ok());
         }
-        if stretch.is_period {
-            if let Some(missed) = MissedLoad::within(&result.step.streams, stretch.totals) {
-                marks::hit(Mark::PeriodMissedRate);
-                evidence.fail(format!("{name}: {missed}"));
-            }
-        } else if result.figures.is_cut_short() && evidence.verdict() == Verdict::Fail {
+        if let Some(missed) = stretch.missed_load(&result.step.streams) {
+            marks::hit(Mark::PeriodMissedRate);
+            evidence.fail(format!("{name}: {missed}"));
+        }
+        if !stretch.is_period() && result.figures.is_cut_short() && evidence.verdict() == Verdict::Fail {
             // The rest of the stretch might have made up for it.
             evidence.doubt(format!("{} was cut short", result.step.name()));
         }
@@ -483,20 +527,21 @@ impl LimitJudge {
         let stretches = stretches_of(result, self.limits.every);
         let mut rows: Vec<LimitRow> = Vec::new();
         for stretch in &stretches {
-            if !self.standings.iter().any(|standing| standing.is_on(&result.step, stretch)) {
+            let has_limit = self.standings.iter().any(|standing| standing.is_on(&result.step, stretch));
+            if !has_limit && stretch.missed_load(&result.step.streams).is_none() {
                 continue;
             }
             let (values, own) = self.weigh_stretch(result, stretch);
             let mut has_worst_figure = false;
             for (standing, value) in self.standings.iter_mut().zip(&values) {
                 has_worst_figure |= standing.take_if_worst(*value);
-                if stretch.is_period {
+                if stretch.is_period() {
                     standing.periods.push(*value);
                 }
             }
             // Any other stretch has a row only where it is worse than those before it.
             let has_own_verdict =
-                stretch.is_period || rows.iter().all(|row| row.verdict < Some(own.verdict()));
+                stretch.is_period() || rows.iter().all(|row| row.verdict < Some(own.verdict()));
             if has_own_verdict || has_worst_figure {
                 rows.push(LimitRow {
                     step: Some(result.figures.first.step),
@@ -511,8 +556,14 @@ impl LimitJudge {
             }
         }
         if let Some(every) = self.limits.every {
+            if result.figures.was_hold_unmet {
+                evidence
+                    .gap(format!("{}: for a time, no rate kept the latency of its hold", result.step.name()));
+            }
             for standing in self.standings.iter().filter(|standing| is_on(&standing.limit, &result.step)) {
-                if !stretches.iter().any(|stretch| stretch.is_period && standing.is_on(&result.step, stretch))
+                if !stretches
+                    .iter()
+                    .any(|stretch| stretch.is_period() && standing.is_on(&result.step, stretch))
                 {
                     marks::hit(Mark::NoWholePeriod);
                     let name = result.step.name();

@@ -25,13 +25,15 @@ fn parse_pattern(typed: &str) -> Result<Option<Vec<u8>>> {
             let is_of_number =
                 |(place, digit): &(usize, char)| digit.is_ascii_digit() || (*place, *digit) == (0, '-');
             let end = rest.char_indices().take_while(is_of_number).count();
-            let Ok(number) = rest[..end].parse::<i64>() else {
+            let Ok(number) = rest[..end].parse::<i32>() else {
                 bail!(
                     "{} is no pattern that is read here; give bytes like 0xdeadbeef, or text in double quotes",
                     text::quoted(rest)
                 );
             };
-            bytes.extend((number as i32).to_le_bytes());
+            // fio takes only as many bytes as the number needs.
+            let needed = (number.cast_unsigned().max(1).ilog2() / 8 + 1) as usize;
+            bytes.extend(&number.to_le_bytes()[..needed]);
             rest = &rest[end..];
         }
     }

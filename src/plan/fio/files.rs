@@ -63,6 +63,7 @@ fn new_request(target: &FioTarget, path: &Path, start: u64) -> FileRequest {
         is_written: false,
         is_removed: false,
         may_grow: true,
+        is_allocated: true,
     }
 }
 
@@ -72,6 +73,7 @@ fn add_job(request: &mut FileRequest, job: &FioJob, size: Option<Bytes>) {
     request.is_written |= !job.is_create_only && job.streams.iter().any(Stream::changes_target);
     request.is_removed |= job.unlinks;
     request.may_grow &= job.may_create;
+    request.is_allocated &= job.allocates;
     let stream = &job.streams[0];
     if request.contents == FileContents::Unwritten && (job.overwrite || !job.only_writes()) {
         request.contents = if stream.verify || stream.data.is_empty() {

@@ -33,6 +33,8 @@ pub struct FioJob {
     pub fills_file_system: bool,
     pub unlinks: bool,
     pub may_create: bool,
+    /// `fallocate` lets its new files have their blocks before they are written.
+    pub allocates: bool,
     /// What makes its order the same in a later command, as one that verifies needs.
     pub seed: Option<u64>,
     pub waits_for: Option<String>,
@@ -69,6 +71,46 @@ fn drops_each_pass(values: &FioValues<'_>, stream: &Stream) -> bool {
     repeats && shapes::has_random_map(values, stream) && stream.draws_evenly()
 }
 
+/// The kinds of error that it is to go on after, in fio's word.
+pub fn errors_passed_over(values: &FioValues<'_>) -> Option<String> {
+    let kinds = values.read("continue_on_error", |typed| Ok(text::word(typed)));
+    kinds.filter(|kinds| !["none", "0"].contains(&kinds.as_str()))
+}
+
+fn set_stops(values: &FioValues<'_>, stream: &mut Stream) {
+    let (goes_on_after_io, goes_on_after_damage) = match errors_passed_over(values).as_deref() {
+        None => (false, false),
+        Some("read") => (!stream.changes_target(), false),
+        Some("write") => (!stream.reads(), false),
+        Some("io") => (true, false),
+        Some("verify") => (false, true),
+        Some(_) => (true, true),
+    };
+    let ends_all = values.is_on("exitall_on_error");
+    stream.stop_on_error = ends_all && !goes_on_after_io;
+    stream.stop_on_damage =
+        stream.verify && ((ends_all && !goes_on_after_damage) || values.is_on("verify_fatal"));
+}
+
+/// A job has its files from its start to its end, and uses them evenly.
+fn refuse_other_uses_of_files(values: &FioValues<'_>) {
+    let repeats = values.count("loops") > Some(1) || values.is_on("time_based");
+    if values.is_on("unlink_each_loop") && repeats {
+        values.refuse(
+            "unlink_each_loop",
+            "later loops would overwrite the file here; run the job once for each, with unlink=1",
+        );
+    }
+    let service = values.read("file_service_type", |typed| Ok(text::word(typed))).unwrap_or_default();
+    let is_skewed = ["zipf", "pareto", "normal", "gauss"].iter().any(|name| service.starts_with(name));
+    if is_skewed && values.count("nrfiles") > Some(1) {
+        values.refuse(
+            "file_service_type",
+            "its files are one here; skew the load with random_distribution=zipf",
+        );
+    }
+}
+
 impl FioJob {
     pub fn read(
         section: &FioSection,
@@ -98,6 +140,10 @@ impl FioJob {
         for stream in streams.iter_mut().filter(|stream| invalidates && stream.replay.is_none()) {
             stream.drop_each_pass = drops_each_pass(&values, stream);
         }
+        for stream in &mut streams {
+            set_stops(&values, stream);
+        }
+        refuse_other_uses_of_files(&values);
         let steady_criterion = goals::steady_criterion(&values);
         let job = Self {
             name,
@@ -119,6 +165,11 @@ impl FioJob {
             is_create_only: values.is_on("create_only"),
             fills_file_system: values.is_on("fill_device") && base.writes(),
             unlinks: values.is_on("unlink"),
+            allocates: values
+                .read("fallocate", |typed| {
+                    Ok(!["none", "0", "truncate"].contains(&text::word(typed).as_str()))
+                })
+                .unwrap_or(true),
             may_create: values.switch("allow_file_create").unwrap_or(true),
             seed: seed.or(is_repeatable.then_some(0)),
             flow_id: values.count("flow_id"),

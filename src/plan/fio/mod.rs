@@ -25,7 +25,7 @@ mod value;
 
 pub use command::{CalledAs, FioCommand, FioForms, IdleDetail, is_fio_flag};
 
-pub use reporting::{Directions, LogKind, ReportedJob, Reporting};
+pub use reporting::{Directions, LogKind, LogValue, ReportedJob, Reporting};
 
 use super::source::PlanText;
 use super::{Plan, PlanInputs};

@@ -26,28 +26,29 @@ const FOLLOWED: &str = "name rw ioengine direct buffered iodepth bs bssplit bsra
     buffer_compress_percentage zero_buffers buffer_pattern dedupe_percentage kb_base filesize nrfiles fill_device \
     startdelay exitall invalidate overwrite steadystate steadystate_duration steadystate_ramp_time sprandom spr_op \
     hipri sqthread_poll iodepth_batch mem create_only read_iolog replay_no_stall replay_time_scale fadvise_hint \
-    flow flow_id scramble_buffers exit_what";
+    flow flow_id scramble_buffers exit_what verify_fatal exitall_on_error";
 
 /// Followed by `iodyno fio`, and ignored by `run --plan`.
 const REPORTING: &str = "description group_reporting new_group stats percentile_list lat_percentiles \
     write_bw_log write_iops_log write_lat_log log_avg_msec per_job_logs log_unix_epoch unified_rw_reporting \
-    clat_percentiles disk_util disable_slat gtod_reduce unlink allow_file_create randrepeat randseed";
+    clat_percentiles disk_util disable_slat gtod_reduce unlink allow_file_create randrepeat randseed \
+    continue_on_error log_window_value fallocate unlink_each_loop";
 
 const IGNORED: &str = "thread comm serialize_overlap read_iolog_chunked softrandommap refill_buffers \
     buffer_compress_chunk dedupe_mode dedupe_global dedupe_working_set_percentage \
-    fallocate unlink_each_loop create_serialize create_fsync create_on_open \
-    allow_mounted_write lockfile filetype openfiles file_service_type \
+    create_serialize create_fsync create_on_open \
+    allow_mounted_write filetype openfiles file_service_type \
     iodepth_batch_complete_min iodepth_batch_complete_max io_submit_mode fixedbufs registerfiles hipri_percentage \
     sqthread_poll_cpu nonvectored libaio_vectored nowait force_async userspace_reap cmd_type clocksource \
-    gtod_cpu job_start_clock_id mem_align hugepage_size lockmem nice cpumask cpus_allowed \
+    gtod_cpu job_start_clock_id mem_align hugepage_size nice cpumask cpus_allowed \
     cpus_allowed_policy numa_cpu_nodes numa_mem_policy write_hist_log write_iolog bwavgtime iopsavgtime \
-    log_entries log_hist_msec log_hist_coarseness log_window_value log_offset log_prio log_issue_time \
+    log_entries log_hist_msec log_hist_coarseness log_offset log_prio log_issue_time \
     log_compression log_compression_cpus log_store_compressed log_alternate_epoch_clock_id \
     slat_percentiles block_error_percentiles significant_figures disable_lat disable_clat \
-    disable_bw_measurement unit_base continue_on_error ignore_error error_dump exitall_on_error \
+    disable_bw_measurement unit_base ignore_error error_dump \
     thinktime_spin rwmixcycle latency_window latency_run steadystate_check_interval spr_num_regions spr_cs \
-    verify_fatal verify_dump verify_async verify_async_cpus verify_interval verify_offset verify_pattern_interval \
-    verify_backlog_batch verify_state_save verify_state_load verify_write_sequence verify_header_seed verifysort \
+    verify_dump verify_async verify_async_cpus verify_interval verify_offset \
+    verify_backlog_batch verify_state_save verify_write_sequence verify_header_seed verifysort \
     verifysort_nr experimental_verify flow_sleep flow_watermark cgroup_nodelete";
 
 pub const TARGETS: &str = "filename directory filename_format unique_filename replay_redirect";
@@ -70,6 +71,10 @@ const UNMATCHED: &[(&str, &str)] = &[
         "I/O priorities are not set here",
     ),
     ("ioscheduler cgroup cgroup_weight uid gid", "a job does not change how the host runs it"),
+    (
+        "verify_state_load=0",
+        "no state is saved here, so give the size that was written, or test a loss of power with `iodyno powercut`",
+    ),
     ("opendir", "a run has one target, and not a tree of files"),
     (
         "replay_scale=1 replay_align replay_skip merge_blktrace_file merge_blktrace_scalars merge_blktrace_iters",
@@ -81,7 +86,7 @@ const UNMATCHED: &[(&str, &str)] = &[
          rw_sequencer=sequential random_sequence_stride percentage_sequential iodepth_low thinktime_iotime \
          thinktime_blocks_type=complete thinkcycles=0 rate_ignore_thinktime=0 ramp_size profile \
          bs_is_seq_rand=0 verify_policy uncached=0 readfua=0 writefua=0 write_mode=write read_mode=read \
-         verify_mode=read deac=0",
+         verify_mode=read deac=0 lockfile=none lockmem=0 verify_pattern_interval=0",
         "it changes the load, and has no equivalent here",
     ),
 ];

@@ -36,6 +36,24 @@ pub enum Directions {
     Both,
 }
 
+/// What a row of a log gives of its window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogValue {
+    Mean,
+    Max,
+    Both,
+}
+
+const LOG_VALUES: [(&str, LogValue); 7] = [
+    ("avg", LogValue::Mean),
+    ("0", LogValue::Mean),
+    ("max", LogValue::Max),
+    ("1", LogValue::Max),
+    ("", LogValue::Max),
+    ("both", LogValue::Both),
+    ("2", LogValue::Both),
+];
+
 /// Each log with the option that asks for it, and the word in its file's name.
 const LOGS: [(LogKind, &str, &str); 5] = [
     (LogKind::Bandwidth, "write_bw_log", "bw"),
@@ -59,6 +77,7 @@ pub struct JobOutputs {
     pub has_lat_percentiles: bool,
     pub has_clat_percentiles: bool,
     pub has_disk_figures: bool,
+    pub has_error_counts: bool,
     pub directions: Directions,
     pub engine: String,
     pub depth: u32,
@@ -67,6 +86,7 @@ pub struct JobOutputs {
     pub latency_percentile: f64,
     times_submissions: bool,
     pub log_window: Nanos,
+    pub log_value: LogValue,
     pub logs_unix_time: bool,
     /// `stats=0` leaves it out of the document.
     has_stats: bool,
@@ -102,6 +122,7 @@ impl JobOutputs {
             percentiles: percentiles.unwrap_or(USUAL_PERCENTILES.into()),
             has_lat_percentiles: values.is_on("lat_percentiles"),
             has_clat_percentiles: values.switch("clat_percentiles").unwrap_or(true),
+            has_error_counts: super::job::errors_passed_over(values).is_some(),
             has_disk_figures: values.switch("disk_util").unwrap_or(true),
             directions: values
                 .read("unified_rw_reporting", |typed| choose(typed, &directions))
@@ -115,6 +136,9 @@ impl JobOutputs {
                 .unwrap_or(100.0),
             times_submissions: !values.is_on("gtod_reduce") && !values.is_on("disable_slat"),
             log_window: Nanos::millis(values.count("log_avg_msec").unwrap_or(0).into()),
+            log_value: values
+                .read("log_window_value", |typed| choose(typed, &LOG_VALUES))
+                .unwrap_or(LogValue::Mean),
             logs_unix_time: values.is_on("log_unix_epoch"),
             has_stats: values.switch("stats").unwrap_or(true),
             group_reporting,

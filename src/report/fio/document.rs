@@ -192,6 +192,10 @@ fn entry_json(entry: &FioEntry<'_>, report: &FioReport<'_>) -> Value {
     {
         fields[name] = classes.into_iter().map(|(end, pct)| (end, pct.into())).collect::<Map<_, _>>().into();
     }
+    if let Some((count, first)) = entry.error_counts() {
+        fields["total_err"] = count.into();
+        fields["first_error"] = first.into();
+    }
     fields["latency_depth"] = job.outputs.depth.into();
     fields["latency_target"] = (job.outputs.latency_target.0 / 1000).into();
     fields["latency_percentile"] = job.outputs.latency_percentile.into();

@@ -2,6 +2,7 @@
 
 use super::figures::{CloneFigures, JobFigures, Runtimes, summed_seconds};
 use super::steady::SteadyWindow;
+use crate::figures::StepFigures;
 use crate::load::Operation;
 use crate::plan::fio::{Directions, ReportedJob, Reporting};
 use crate::record::{Departure, Finding, Found, SegmentStop, TICK, Verdict};
@@ -9,7 +10,7 @@ use crate::stats::{Histogram, SendingStats, StreamStats};
 use crate::timeline::{TargetHistory, Timeline};
 use crate::units::Nanos;
 use statrs::statistics::Statistics;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The upper ends of fio's classes of latency, in each of its three units.
 const CLASSES: [u64; 10] = [2, 4, 10, 20, 50, 100, 250, 500, 750, 1000];
@@ -170,15 +171,41 @@ fn steady_state<'a>(members: &[Member<'a>]) -> Option<SteadyWindow<'a>> {
     Some(window)
 }
 
+/// That of a target's failed I/Os, if they all had the same.
+fn only_errno(history: &TargetHistory) -> Option<i32> {
+    let mut numbers = BTreeSet::new();
+    for finding in &history.findings {
+        if let Found::IoErrors { errors } = &finding.found {
+            numbers.extend(errors.iter().map(|failed| failed.errno));
+        }
+    }
+    if numbers.len() == 1 { numbers.pop_first()? } else { None }
+}
+
+/// Whether a step was ended by something other than a fault that one of its jobs answers for.
+fn has_failed_as_a_whole(step: &StepFigures) -> bool {
+    step.stop == Some(SegmentStop::Failed) && step.totals.sum(|tally| tally.errors + tally.bad_blocks) == 0
+}
+
 fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHistory) -> bool {
     let is_left_unfinished = |finding: &Finding| {
         matches!(finding.departure_code(), Some(Departure::Skipped | Departure::Unfinished))
     };
     // What was not judged because another job was cut short is nothing against this one.
     let is_whole_beside_cut = !figures.is_cut_short && history.findings.iter().any(is_left_unfinished);
+    // The job that met the fault has the error for it.
+    let was_stopped_by_fault = figures
+        .steps
+        .iter()
+        .any(|step| step.stop == Some(SegmentStop::Failed) && !has_failed_as_a_whole(step));
     let bears_on_job = |finding: &Finding| match (finding.block, finding.verdict()) {
         (_, None | Some(Verdict::Pass)) => false,
         (_, Some(Verdict::NotJudged)) if is_whole_beside_cut => false,
+        (_, Some(Verdict::NotJudged))
+            if was_stopped_by_fault && finding.stream.is_none() && finding.limits().is_empty() =>
+        {
+            false
+        }
         (Some(block), _) => {
             Some(block) == job.block && finding.stream.as_ref().is_none_or(|name| job.streams.contains(name))
         }
@@ -204,8 +231,7 @@ fn has_failed(job: &ReportedJob, figures: &JobFigures<'_>, history: &TargetHisto
         }
         (None, Some(Verdict::NotJudged)) => true,
     };
-    figures.steps.iter().any(|step| step.stop == Some(SegmentStop::Failed))
-        || history.findings.iter().any(bears_on_job)
+    figures.steps.iter().any(|step| has_failed_as_a_whole(step)) || history.findings.iter().any(bears_on_job)
 }
 
 impl<'a> FioEntry<'a> {
@@ -244,10 +270,9 @@ impl<'a> FioEntry<'a> {
             || members.iter().any(lacks_stamps)
         {
             entry.error = libc::EILSEQ;
-        } else if entry.tally.errors > 0
-            || members.iter().any(|member| member.figures.ramp.errors > 0)
-            || members.iter().any(is_failed)
-        {
+        } else if entry.tally.errors > 0 || members.iter().any(|member| member.figures.ramp.errors > 0) {
+            entry.error = only_errno(&timeline.targets[job.target]).unwrap_or(libc::EIO);
+        } else if members.iter().any(is_failed) {
             entry.error = libc::EIO;
         }
         if job.outputs.directions != Directions::Mixed {
@@ -290,6 +315,12 @@ impl<'a> FioEntry<'a> {
             direction.completion = direction.latency.clone();
         }
         self.directions.push(direction);
+    }
+
+    /// Under `continue_on_error`: its failed I/Os and bad blocks, and their error.
+    pub fn error_counts(&self) -> Option<(u64, i32)> {
+        let count = self.tally.errors + self.tally.bad_blocks;
+        self.job.outputs.has_error_counts.then_some((count, if count > 0 { self.error } else { 0 }))
     }
 
     /// The shares of its threads' time in user space and in the kernel.

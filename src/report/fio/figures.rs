@@ -18,6 +18,9 @@ pub struct Sample {
     pub bytes: u64,
     pub latency_sum_ns: f64,
     pub submission_sum_ns: f64,
+    pub latency_max_ns: f64,
+    pub submission_max_ns: f64,
+    pub completion_max_ns: f64,
 }
 
 impl Sample {
@@ -28,6 +31,9 @@ impl Sample {
         self.bytes += other.bytes;
         self.latency_sum_ns += other.latency_sum_ns;
         self.submission_sum_ns += other.submission_sum_ns;
+        self.latency_max_ns = self.latency_max_ns.max(other.latency_max_ns);
+        self.submission_max_ns = self.submission_max_ns.max(other.submission_max_ns);
+        self.completion_max_ns = self.completion_max_ns.max(other.completion_max_ns);
     }
 
     /// One of the same time.
@@ -152,12 +158,16 @@ impl CloneFigures {
         second.end = second.end.max(told.end);
         for operation in timed_operations(stream) {
             let stats = &told.tally.operations[operation];
+            let latency_max_ns = stats.latency.max_ns().unwrap_or_default();
             second.operations[operation].add_beside(&Sample {
                 span: told.span,
                 ios: stats.ios(),
                 bytes: stats.bytes,
                 latency_sum_ns: sum_ns(&stats.latency),
                 submission_sum_ns: sum_ns(&told.sending.submission[operation]),
+                latency_max_ns,
+                submission_max_ns: told.sending.submission[operation].max_ns().unwrap_or_default(),
+                completion_max_ns: told.sending.completion[operation].max_ns().unwrap_or(latency_max_ns),
             });
         }
     }

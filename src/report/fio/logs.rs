@@ -2,7 +2,7 @@
 
 use super::figures::{CloneFigures, JobFigures, Sample};
 use crate::load::Operation;
-use crate::plan::fio::{LogKind, ReportedJob, Reporting};
+use crate::plan::fio::{LogKind, LogValue, ReportedJob, Reporting};
 use crate::target::output::{self, Existing};
 use crate::timeline::Timeline;
 use crate::units::Nanos;
@@ -115,7 +115,7 @@ fn rows(
 ) -> Result<String> {
     let mut rows = String::new();
     for (end, operation, window) in windows(job, clone) {
-        let value = match kind {
+        let mean = match kind {
             LogKind::Bandwidth => window.kib_per_s(),
             LogKind::Iops => window.iops(),
             _ if window.ios == 0 => continue,
@@ -124,13 +124,24 @@ fn rows(
             LogKind::Completion => (window.latency_sum_ns - window.submission_sum_ns) / window.ios as f64,
             LogKind::Latency => window.latency_sum_ns / window.ios as f64,
         };
+        let max = match kind {
+            LogKind::Bandwidth | LogKind::Iops => mean,
+            LogKind::Submission => window.submission_max_ns,
+            LogKind::Completion => window.completion_max_ns,
+            LogKind::Latency => window.latency_max_ns,
+        };
+        let value = match job.outputs.log_value {
+            LogValue::Mean => format!("{mean:.0}"),
+            LogValue::Max => format!("{max:.0}"),
+            LogValue::Both => format!("{mean:.0}, {max:.0}"),
+        };
         let millis = if job.outputs.logs_unix_time {
             timeline.unix_ms(end)
         } else {
             ((end - start).as_secs() * 1e3).round() as i64
         };
         // As in fio's, a row that is a mean has no block size and no priority.
-        writeln!(rows, "{millis}, {value:.0}, {}, 0, 0", operation as u8)?;
+        writeln!(rows, "{millis}, {value}, {}, 0, 0", operation as u8)?;
     }
     Ok(rows)
 }

@@ -151,6 +151,10 @@ fn write_sending(out: &mut String, entry: &FioEntry<'_>) -> Result {
         "     issued rwts: total={reads},{writes},{trims},{} short=0,0,0,0 dropped=0,0,0,0",
         tally.flush.count()
     )?;
+    if let Some((count, first)) = entry.error_counts() {
+        let cause = text::cause(&std::io::Error::from_raw_os_error(first));
+        writeln!(out, "     errors    : total={count}, first_error={first}/<{cause}>")?;
+    }
     writeln!(
         out,
         "     latency   : target={}, window={}, percentile={:.2}%, depth={}",

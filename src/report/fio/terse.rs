@@ -71,6 +71,9 @@ fn line(entry: &FioEntry<'_>, report: &FioReport<'_>) -> String {
             fields.push(format!("{:.2}%", disk.busy_pct));
         }
     }
+    if let Some((count, first)) = entry.error_counts() {
+        fields.push(format!("{count};{first}"));
+    }
     fields.extend(entry.job.description.as_deref().map(one_field));
     fields.join(";") + "\n"
 }

@@ -48,7 +48,6 @@ pub struct Summary<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     batch: Vec<Value>,
     /// That of its one target, or of their batch.
-    #[serde(skip_serializing_if = "Option::is_none")]
     verdict: Option<Verdict>,
 }
 

@@ -517,6 +517,17 @@ impl Scales<'_> {
                 .rate()
                 .is_some_and(|rate| asked.get("ios").is_none() && Self::share_missed(last, rate) > 0.015);
             self.add(has_missed, Weight::Gap, "it settled below its rate");
+            if let (End::Steady, Some(rate), Some(rounds)) =
+                (&asked.end, asked.rate(), figures::last_rounds(last, ROUND))
+            {
+                let is_short =
+                    |ios: &Vec<&LoggedIo>| (ios.len() as f64 + 2.0) < 0.95 * rate * ROUND.as_secs();
+                self.add(
+                    rounds.iter().all(is_short),
+                    Weight::Gap,
+                    "its steady rounds were all below its rate",
+                );
+            }
             let is_all_blank = last.seen().count() > 100 && last.seen().all(|io| io.held == Held::Blank);
             self.add(
                 is_all_blank && self.knows_of_holes(),
