@@ -1,6 +1,6 @@
 //! Whether a stream kept to its schedule. Warnings, charts, searches and verdicts all ask here.
 
-use crate::load::Stream;
+use crate::load::{Arrivals, Stream};
 use crate::stats::Totals;
 use crate::units::{Nanos, show};
 use std::fmt;
@@ -36,12 +36,18 @@ impl Shortfall {
             // A few large I/Os or a last flush may take much time, and count for little.
             in_time = in_time.min(due * (own_time - tally.lag).as_secs() / own_time.as_secs());
         }
+
         // The last one may have fallen due just as the time ended.
         let is_short = due - in_time > (due * TOLERANCE).max(1.0);
         if stream.replay.is_none() {
-            // I/Os that were about to be late at a kill are not among those due.
-            let at_rate = stream.rate_iops().unwrap_or_default() * own_time.as_secs();
-            return is_short.then_some(Self::Rate((in_time / due).min(tally.ios() as f64 / at_rate)));
+            let rate = stream.rate_iops().unwrap_or_default();
+            let achieved = tally.ios() as f64 / (rate * own_time.as_secs());
+            // Of a few large I/Os, the last alone may take the step far over its time.
+            let has_run_over = tally.lag > own_time.scaled(TOLERANCE)
+                && achieved < 1.0 - TOLERANCE
+                && (stream.arrivals == Arrivals::Even || tally.lag.as_secs() * rate > 1.0);
+            let share = if achieved < 1.0 - TOLERANCE { achieved } else { in_time / due };
+            return (is_short || has_run_over).then_some(Self::Rate(share));
         }
         let has_lagged = tally.lag > LAG_TOLERATED.max(own_time.scaled(TOLERANCE));
         (is_short || has_lagged).then_some(Self::Lag(tally.lag))

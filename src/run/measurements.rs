@@ -16,7 +16,7 @@ use crate::plan::StepGroup;
 use crate::record::{EventKind, Record, SegmentId, SegmentKind, Tick, Warning};
 use crate::stats::{Gauge, Gauges};
 use crate::sys::KernelCounters;
-use crate::telemetry::SharedReading;
+use crate::telemetry::{MeterFailure, SharedReading};
 use crate::units::Nanos;
 use std::ops::Range;
 
@@ -95,6 +95,12 @@ impl Measurements {
                 }
                 let Some(stats) = self.aggregator.latest_mut() else { return };
                 stats.meter.has_failed |= watts.is_err();
+                // What it prints before its first reading is a heading.
+                let is_no_number =
+                    matches!(watts, Err(MeterFailure::NotWatts(_) | MeterFailure::SensorUnreadable));
+                if is_no_number && self.power_read_at.is_some() {
+                    stats.meter.spoil_at(now);
+                }
                 let power_w = watts
                     .as_ref()
                     .map(|watts| Gauge::weighted(watts.0, stats.meter.read_at(now)))

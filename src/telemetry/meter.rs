@@ -109,6 +109,7 @@ fn read_lines(mut output: impl BufRead, outlet: &ReadingSink) {
     let mut sum = 0.0;
     let mut count = 0.0;
     let mut sent = None::<Instant>;
+    let mut has_sent_failure = false;
     while output.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
         let typed = String::from_utf8_lossy(&line).into_owned();
         line.clear();
@@ -117,9 +118,12 @@ fn read_lines(mut output: impl BufRead, outlet: &ReadingSink) {
             sum += watts.0;
             count += 1.0;
         }
-        if typed.trim().is_empty() || sent.is_some_and(|sent| sent.elapsed() < BATCH) {
+        // A failure is not lost among the readings of a fast meter.
+        let is_news = watts.is_err() && !has_sent_failure;
+        if typed.trim().is_empty() || (!is_news && sent.is_some_and(|sent| sent.elapsed() < BATCH)) {
             continue;
         }
+        has_sent_failure = watts.is_err();
         let reading = match watts {
             Ok(_) => Ok(Watts(std::mem::take(&mut sum) / std::mem::take(&mut count))),
             Err(_) => Err(MeterFailure::NotWatts(typed)),

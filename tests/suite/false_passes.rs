@@ -2040,3 +2040,41 @@ fn each_stream_carries_its_load_where_no_limit_or_track_is_on_it() {
         stream = [{ name = 'r', rate = '1k', hold = 'p50=100us' }, { read = 0, qd = 32, delay = 10, duration = 70 }]";
     assert_eq!(judged(&lab, "sim:ssd --size 256M --seed 1", hold), "not_judged");
 }
+
+#[test]
+fn a_rate_of_a_few_large_ios_is_carried_only_if_the_drive_did_that_much() {
+    let lab = Lab::new();
+    // The drive does 186 MB/s.
+    for (flags, deserved) in [
+        ("--bs 256M --rate 260MB/s --duration 2", "fail"),
+        ("--bs 256M --rate 1GB/s --duration 250ms", "fail"),
+        ("--bs 16M --rate 200MB/s --duration 1", "fail"),
+        ("--bs 64M --rate 150MB/s --duration 1", "pass"),
+    ] {
+        let run = format!("run sim:ssd --seed 1 --read 0 --require 'max<=10s' --json {flags}");
+        assert_eq!(verdict(&lab.iodyno(&run).json()), deserved, "{flags}");
+    }
+    let run = "run sim:ssd --seed 1 --read 0 --require 'max<=10s' --bs 256M --rate 280MB/s --duration 1";
+    assert!(lab.iodyno(run).exits(1).out.contains("reached 65"));
+}
+
+#[test]
+fn a_meter_that_is_over_its_range_or_stops_early_in_a_short_step_meets_no_limit_on_watts() {
+    let lab = Lab::new();
+    let run = "run sim:null --rate 500 --duration 3 --require 'watts<=5' --json --power-cmd";
+    for meter in [
+        "while sleep 0.2; do echo 2; echo OL; done",
+        "echo 2; sleep 0.2; echo 2; sleep 0.4; echo 2; sleep 20",
+    ] {
+        assert_eq!(verdict(&lab.iodyno(&format!("{run} '{meter}'")).json()), "not_judged", "{meter}");
+    }
+}
+
+#[test]
+fn a_most_speed_is_not_met_by_the_time_in_which_its_streams_did_not_run() {
+    let writer = "{ read = 0, rate = '3k', duration = 1 }";
+    let plan = format!(
+        "[[step]]\naction = 'fill'\n[[step]]\nduration = 10\nrequire = 'write.iops<=1500'\nstream = [{{ rate = 100 }}, {writer}, {writer}]"
+    );
+    assert_eq!(judged(&Lab::new(), SMALL, &plan), "not_judged");
+}

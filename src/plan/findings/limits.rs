@@ -275,10 +275,25 @@ impl Standing {
         {
             return Err(format!("{} is unknown, since {blank}", self.title));
         }
+        if self.limit.is_met_by(value) && !self.limit.is_met_by(value * self.dilution_in(&result.step, own)) {
+            return Err(format!("{} is low only because its streams ran for a part of the time", self.title));
+        }
         if self.limit.is_met_by(value) && self.is_beyond_rates(&result.step) {
             return Err(format!("{} is over the load's own rate only because it had few I/Os", self.title));
         }
         Ok(value)
+    }
+
+    /// For a speed of several streams: how many times longer all of the time is than that of the one that ran longest.
+    fn dilution_in(&self, step: &Step, totals: &Totals) -> f64 {
+        let mut longest = Nanos::ZERO;
+        for place in (0..step.streams.len()).filter(|place| self.limit.is_on(&step.streams[*place])) {
+            longest = longest.max(totals.over_own_time(place).span);
+        }
+        let is_diluted = self.limit.metric().is_some_and(Metric::is_speed)
+            && self.stream_in(step).is_none()
+            && longest > Nanos::ZERO;
+        if is_diluted { totals.span.as_secs() / longest.as_secs() } else { 1.0 }
     }
 
     /// Whether it asks for more speed than its streams' rates or caps come to. The first I/O is due at once, so a few may seem to.

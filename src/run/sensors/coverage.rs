@@ -20,7 +20,8 @@ pub struct MeterCoverage {
     is_unproven: bool,
     /// A meter may keep a slower time of its own.
     shortest_wait: Option<Nanos>,
-    longest_wait: Nanos,
+    /// The longest, and the next longest.
+    longest_waits: [Nanos; 2],
     failed_for: Nanos,
 }
 
@@ -44,18 +45,34 @@ impl MeterCoverage {
         if self.has_been_read {
             self.shortest_wait = Some(self.shortest_wait.map_or(wait, |shortest| shortest.min(wait)));
         }
-        self.longest_wait = self.longest_wait.max(wait);
+        self.longest_waits = self.longest_waits_with(wait);
         self.last = now;
         self.has_been_read = true;
         (wait.min(now - self.start).0 / WEIGHT_UNIT.0).clamp(1, u32::MAX.into()) as u32
+    }
+
+    /// It gave something else in place of a reading, as one does that is over its range.
+    pub fn spoil_at(&mut self, now: Nanos) {
+        self.failed_for += (now - self.last).max(WEIGHT_UNIT);
+        self.last = now;
+    }
+
+    fn longest_waits_with(&self, wait: Nanos) -> [Nanos; 2] {
+        let [longest, next] = self.longest_waits;
+        [longest.max(wait), next.max(wait.min(longest))]
     }
 
     /// Time up to `end` in which a reading was due and none came.
     pub fn unmetered(&self, end: Nanos) -> Nanos {
         let usual = self.interval.max(self.shortest_wait.unwrap_or_default());
         let silence = end - self.last;
-        let longest = self.longest_wait.max(silence);
-        if longest > usual.scaled(2.0) + LATE || (self.is_unproven && !self.has_been_read) {
+        let [longest, next_longest] = self.longest_waits_with(silence);
+        // A meter may keep a faster time of its own, too.
+        let has_left_own_time = self.shortest_wait.is_some() && longest > (next_longest + LATE).scaled(2.0);
+        if longest > usual.scaled(2.0) + LATE
+            || has_left_own_time
+            || (self.is_unproven && !self.has_been_read)
+        {
             longest
         } else if self.has_failed && silence > LATE {
             self.failed_for + silence
