@@ -489,7 +489,11 @@ impl Issuer {
             return None;
         }
         if let Some(player) = &mut self.source.player {
-            let TracedIo { kind, offset, len, is_durable, .. } = player.play(now)?.io;
+            let played = player.play(now)?;
+            if played.follows_reopening && self.drops_cache_at != u64::MAX {
+                self.drop_cache();
+            }
+            let TracedIo { kind, offset, len, is_durable, .. } = played.io;
             return Some(PendingIo { kind, offset, len, is_durable, due, ..PendingIo::FREE });
         }
         if let Some(scanner) = &self.scanner

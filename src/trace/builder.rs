@@ -36,6 +36,8 @@ pub struct Trace {
     pub contents: Arc<TraceContents>,
     /// What the user should know of how it was read.
     pub remarks: Vec<String>,
+    /// The entries before which a log opens its file again, in order.
+    pub(super) reopenings: Vec<u64>,
     file: File,
     chunks: Vec<ChunkPlace>,
 }
@@ -68,6 +70,7 @@ pub struct TraceBuilder {
     latencies: BTreeMap<IoKind, HistogramRecorder>,
     /// The devices or files that it names.
     sources: BTreeSet<u64>,
+    reopenings: Vec<u64>,
     pub remarks: Vec<String>,
 }
 
@@ -94,6 +97,7 @@ impl TraceBuilder {
             in_flight: RequestsInFlight::default(),
             latencies: BTreeMap::new(),
             sources: BTreeSet::new(),
+            reopenings: Vec::new(),
             remarks: Vec::new(),
         })
     }
@@ -105,6 +109,14 @@ impl TraceBuilder {
     pub fn add_source(&mut self, source: u64) {
         if self.sources.len() < SOURCES_COUNTED {
             self.sources.insert(source);
+        }
+    }
+
+    /// Its file is opened at this point.
+    pub fn open(&mut self) {
+        let entry = self.contents.entries();
+        if entry > self.reopenings.last().copied().unwrap_or(0) {
+            self.reopenings.push(entry);
         }
     }
 
@@ -234,6 +246,7 @@ impl TraceBuilder {
         Ok(Trace {
             contents: Arc::new(self.contents),
             remarks: self.remarks,
+            reopenings: self.reopenings,
             file: self.file,
             chunks: self.chunks,
         })

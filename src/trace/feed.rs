@@ -22,6 +22,8 @@ pub struct FittedIo {
     pub is_resized: bool,
     /// It begins where one of the I/Os just before it ends, or the other way round.
     pub has_neighbour: bool,
+    /// Its log has just opened the file again, at which fio drops the page cache.
+    pub follows_reopening: bool,
 }
 
 /// What a trace is fitted to.
@@ -37,7 +39,14 @@ impl Fit {
     fn of(&self, traced: TracedIo, entry: u64) -> FittedIo {
         let mut io = TracedIo { at: (traced.at - self.origin).scaled(1.0 / self.speed), ..traced };
         if io.kind == IoKind::Flush {
-            return FittedIo { io, entry, is_folded: false, is_resized: false, has_neighbour: false };
+            return FittedIo {
+                io,
+                entry,
+                is_folded: false,
+                is_resized: false,
+                has_neighbour: false,
+                follows_reopening: false,
+            };
         }
         let len = u64::from(traced.len).next_multiple_of(self.sector).min(self.region.len);
         let aligned = traced.offset / self.sector * self.sector;
@@ -45,7 +54,14 @@ impl Fit {
         io.offset = self.region.start + folded;
         io.len = len as u32;
         let is_resized = aligned != traced.offset || io.len != traced.len;
-        FittedIo { io, entry, is_folded: folded != aligned, is_resized, has_neighbour: false }
+        FittedIo {
+            io,
+            entry,
+            is_folded: folded != aligned,
+            is_resized,
+            has_neighbour: false,
+            follows_reopening: false,
+        }
     }
 }
 
@@ -92,6 +108,7 @@ fn deliver(trace: &Trace, replay: &Replay, fit: Fit, first: u64, out: &SyncSende
         for io in ios {
             if replay.plays(io.kind) {
                 let mut next = fit.of(io, entry);
+                next.follows_reopening = trace.reopenings.binary_search(&entry).is_ok();
                 next.has_neighbour = edges.touch(next.io.offset, played);
                 next.has_neighbour |= edges.touch(next.io.offset + u64::from(next.io.len), played);
                 fitted.push(next);

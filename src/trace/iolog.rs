@@ -55,7 +55,10 @@ pub(super) fn read(input: impl BufRead, has_fios_times: bool, trace: &mut TraceB
         }
         let action = words.get(1).context("it ends before its action; mend or remove the line")?;
         let operation = match text::word(action).as_str() {
-            "add" | "open" | "close" => {
+            action @ ("add" | "open" | "close") => {
+                if action == "open" {
+                    trace.open();
+                }
                 if has_fios_times && now > Nanos::ZERO {
                     trace.begin_at(now);
                 }

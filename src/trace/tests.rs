@@ -226,7 +226,8 @@ fn version_2_keeps_time_by_its_waits() {
     let log =
         b"fio version 2 iolog\nf add\nf read 0 512\nf wait 99 0\nf wait 1500 0\nf write 1 3\nf sync 0 0\n";
     let [read, write, _, _] = IoKind::ALL;
-    let expected = [io(0, read, 0, 512), io(1500, write, 1, 3), TracedIo::flush(Nanos::micros(1500))];
+    let fsync = TracedIo { is_durable: true, ..TracedIo::flush(Nanos::micros(1500)) };
+    let expected = [io(0, read, 0, 512), io(1500, write, 1, 3), fsync];
     assert_eq!(ios_in(&read_files(&[("t", log)]).unwrap()), expected);
 }
 

@@ -1201,3 +1201,21 @@ fn a_job_that_another_jobs_bad_block_has_stopped_has_no_error() {
     assert_eq!([&jobs[0]["error"], &jobs[1]["error"]], [84, 0]);
     assert!(number(&jobs[1]["read"]["total_ios"]) < 256.0);
 }
+
+#[test]
+#[ignore = "needs strace"]
+fn a_log_drops_the_cache_where_it_opens_its_file_again_and_must_have_a_target() {
+    let lab = lab();
+    lab.write("d/f", vec![1; 1 << 20]);
+    let drops = |passes: usize| {
+        let pass = "d/f open\nd/f read 0 4096\nd/f close\n";
+        lab.write("log", format!("fio version 2 iolog\nd/f add\n{}", pass.repeat(passes)));
+        let calls =
+            lab.shell("strace -f -o calls -e fadvise64 link/fio --name=a --read_iolog=log > out; cat calls");
+        calls.matches("DONTNEED").count()
+    };
+    assert_eq!(drops(4), drops(1) + 3);
+
+    lab.write("parsed", "7,0 1 1 0.5 9 D R 8 + 8 [a]\n");
+    assert!(linked(&lab, "--name=a --read_iolog=parsed").exits(1).err.contains("replay_redirect"));
+}

@@ -137,8 +137,9 @@ impl FioJob {
         goals::set_fast_fill(&values, &mut streams[0]);
         let invalidates = base.buffered && values.switch("invalidate").unwrap_or(true);
         let drops_cache = invalidates && base.reads();
-        for stream in streams.iter_mut().filter(|stream| invalidates && stream.replay.is_none()) {
-            stream.drop_each_pass = drops_each_pass(&values, stream);
+        for stream in &mut streams {
+            stream.drop_each_pass =
+                invalidates && (stream.replay.is_some() || drops_each_pass(&values, stream));
         }
         for stream in &mut streams {
             set_stops(&values, stream);

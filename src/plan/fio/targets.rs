@@ -128,6 +128,10 @@ fn place_of(section: &FioSection) -> Result<JobPlace> {
         );
     }
     let filename = section.typed_filename.as_deref().or(own_filename.map(FioOption::text));
+    ensure!(
+        filename.is_some() || section.get("read_iolog").is_none_or(|log| !Path::new(log.text()).is_file()),
+        "its log names no file, and the device that was traced is not taken for granted; choose the target with replay_redirect"
+    );
     let names = match filename {
         Some(typed) => vec![one_name("filename", typed)?],
         None => own_file_names(section),
