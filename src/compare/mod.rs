@@ -125,7 +125,12 @@ pub struct Comparison<'a> {
 
 /// The steps that are compared: all that have figures, but for those that only prepared the drive.
 fn compared_steps(history: &TargetHistory) -> impl Iterator<Item = (&StepFigures, LoadIdentity)> {
-    let steps = history.steps.iter().filter(|step| !step.first.prepares() && step.totals.span > Nanos::ZERO);
+    let is_compared = |step: &&StepFigures| {
+        let is_measured_fill =
+            step.first.action == SegmentKind::Fill && step.first.purpose == Purpose::Measure;
+        (is_measured_fill || !step.first.prepares()) && step.totals.span > Nanos::ZERO
+    };
+    let steps = history.steps.iter().filter(is_compared);
     steps.map(|step| (step, LoadIdentity::of(&step.first, &history.info.geometry())))
 }
 

@@ -17,5 +17,5 @@ pub use gathered::Gathered;
 pub use identity::LoadIdentity;
 pub use repeats::LoadFigures;
 pub use segment::SegmentFigures;
-pub use shortfall::{MissedLoad, Shortfall};
+pub use shortfall::{DEPTH_REACHED, MissedLoad, Shortfall};
 pub use step::StepFigures;

@@ -7,6 +7,8 @@ use std::fmt;
 
 /// The share of its schedule that a stream may lack, in I/Os or in time.
 const TOLERANCE: f64 = 0.01;
+/// A queue that holds less than this share of its depth, on average, is of a lower one.
+pub const DEPTH_REACHED: f64 = 0.75;
 /// A replay may fall this far behind for a while, as in a burst, if it then catches up.
 const LAG_TOLERATED: Nanos = Nanos::millis(100);
 

@@ -177,7 +177,10 @@ impl GroupRun {
                 of_all_limits.add(spec.judge().add(result, None));
             }
         }
-        let trial = Trial::new(value, result.as_ref(), of_limits, of_all_limits);
+        let mut trial = Trial::new(value, result.as_ref(), of_limits, of_all_limits);
+        if let Some(result) = &result {
+            search.weigh_depth(&mut trial, result);
+        }
         let has_passed = trial.passed();
         self.trials.push(trial);
         if has_passed || best_of(&self.trials).is_none() {

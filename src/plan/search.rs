@@ -2,6 +2,7 @@
 
 use super::Step;
 use super::findings::{RESTED, StepResult, UNWRITTEN};
+use crate::figures::DEPTH_REACHED;
 use crate::marks::{self, Mark};
 use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
 use crate::units::{Nanos, Percent, Rate, show};
@@ -15,6 +16,8 @@ pub struct Trial {
 
     /// With the least speeds too, which do not turn the search back.
     of_all_limits: Evidence,
+    /// The depth that it held, where nothing else was amiss but that this was well under its own.
+    lower_depth: Option<f64>,
 }
 
 impl Trial {
@@ -27,7 +30,12 @@ impl Trial {
     ) -> Self {
         let Some(result) = result.filter(|result| !result.figures.is_cut_short()) else {
             marks::hit(Mark::TrialCutShort);
-            return Self { value, evidence: Evidence::of_gap("it was cut short"), of_all_limits };
+            return Self {
+                value,
+                evidence: Evidence::of_gap("it was cut short"),
+                of_all_limits,
+                lower_depth: None,
+            };
         };
         let mut evidence = Evidence::default();
         match result.why_not_held() {
@@ -53,11 +61,11 @@ impl Trial {
         if stopped > Nanos::ZERO && evidence.reason().is_some() {
             evidence.doubt(format!("the host kept iodyno from running for {stopped}"));
         }
-        Self { value, evidence, of_all_limits }
+        Self { value, evidence, of_all_limits, lower_depth: None }
     }
 
     pub fn passed(&self) -> bool {
-        self.evidence.verdict() == Verdict::Pass
+        self.evidence.verdict() == Verdict::Pass && self.lower_depth.is_none()
     }
 }
 
@@ -86,6 +94,10 @@ pub fn best_of(trials: &[Trial]) -> Option<usize> {
         own.passed() && trials[*place..].iter().all(|later| later.passed() || later.value > own.value)
     };
     (0..trials.len()).filter(still_stands).max_by_key(|place| trials[*place].value)
+}
+
+fn lowest_miss(trials: &[Trial]) -> Option<&Trial> {
+    trials.iter().filter(|trial| !trial.passed()).min_by_key(|trial| trial.value)
 }
 
 /// The best value, unless it was the last to be tried. The trials since may have changed the drive.
@@ -131,6 +143,16 @@ impl Search {
         }
     }
 
+    /// A depth that the load never held says nothing of the drive, and the search turns back from it.
+    pub fn weigh_depth(&self, trial: &mut Trial, result: &StepResult) {
+        let depth = result.figures.totals.over_own_time(self.stream).depth();
+        let is_shallow =
+            self.dial == SearchDial::Qd && trial.value > 1 && depth < trial.value as f64 * DEPTH_REACHED;
+        if is_shallow && trial.passed() {
+            trial.lower_depth = Some(depth);
+        }
+    }
+
     pub fn next(&self, trials: &[Trial]) -> Option<u64> {
         self.narrow(trials).or(unconfirmed(trials))
     }
@@ -138,7 +160,7 @@ impl Search {
     /// Doubles until one fails, then halves the gap.
     fn narrow(&self, trials: &[Trial]) -> Option<u64> {
         let passed = best_of(trials).map(|place| trials[place].value);
-        let failed = trials.iter().filter(|trial| !trial.passed()).map(|trial| trial.value).min();
+        let failed = lowest_miss(trials).map(|trial| trial.value);
         match (passed, failed) {
             (None, None) => Some(self.from),
             (Some(low), None) => Some((low * 2).min(self.to.unwrap_or(low))).filter(|next| *next > low),
@@ -164,6 +186,9 @@ impl Search {
             let shown = self.shown(trial.value).1;
             let reason = trial.evidence.reason().unwrap_or_default();
             let result = match trial.evidence.verdict() {
+                Verdict::Pass if let Some(depth) = trial.lower_depth => {
+                    format!("not reached: the queue held {} I/Os", show::digits3(depth))
+                }
                 Verdict::Pass => "passed".into(),
                 Verdict::Fail => format!("failed: {reason}"),
                 Verdict::NotJudged => {
@@ -194,6 +219,12 @@ impl Search {
             }
             Some(best) if Some(best) == self.to => {
                 format!("at least {} passes: that is the end of the search ({tried})", self.shown(best).1)
+            }
+            Some(best) if lowest_miss(trials).is_some_and(|trial| trial.lower_depth.is_some()) => {
+                format!(
+                    "at least {} passes: the load never held a greater depth ({tried})",
+                    self.shown(best).1
+                )
             }
             Some(best) => format!("the highest load that passes is {} ({tried})", self.shown(best).1),
             None => format!("no load passed ({tried})"),

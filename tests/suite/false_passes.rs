@@ -2078,3 +2078,34 @@ fn a_most_speed_is_not_met_by_the_time_in_which_its_streams_did_not_run() {
     );
     assert_eq!(judged(&Lab::new(), SMALL, &plan), "not_judged");
 }
+
+#[test]
+fn a_search_names_no_depth_that_its_load_never_held() {
+    let lab = Lab::new();
+    for (keys, most) in
+        [("bytes = '32M'\nbs = '1M'", 32.0), ("duration = 1\nthink = '1ms'\nthink_every = 16", 16.0)]
+    {
+        let search = "search = { dial = 'qd', from = 1, to = 1024 }\nrequire = 'max<=100ms'";
+        let json =
+            lab.run_plan(SMALL, &format!("[[step]]\naction = 'fill'\n[[step]]\n{keys}\n{search}")).json();
+        let found = finding(&json, "search");
+        assert!(
+            number(&found["value"]) <= most && found["message"].to_string().contains("at least"),
+            "{found}"
+        );
+    }
+}
+
+#[test]
+fn trims_do_not_make_up_a_bandwidth_and_a_gate_sees_a_measured_fill() {
+    let lab = Lab::new();
+    let streams = "stream = [{ read = 0, rate = '10MB/s' }, { trim = 100, bs = '16M', rate = 20 }]";
+    let plan = |limit: &str| format!("[[step]]\nduration = 2\nrequire = '{limit}>=300MB/s'\n{streams}");
+    assert_eq!(judged(&lab, SMALL, &plan("bandwidth")), "not_judged");
+    assert_eq!(judged(&lab, SMALL, &plan("trim.bandwidth")), "pass");
+
+    let fill = "[[step]]\naction = 'fill'\nprecondition = false\n[[step]]\naction = 'idle'\nduration = 90\n[[step]]\nduration = 1";
+    lab.run_plan("sim:consumer --size 256M --record a", fill).exits(0);
+    lab.run_plan("sim:consumer:cache=64M --size 256M --record b", fill).exits(0);
+    assert!(lab.iodyno("report a --vs b --fail-if-worse iops=10%").exits(1).out.starts_with("FAIL"));
+}

@@ -278,10 +278,27 @@ impl Standing {
         if self.limit.is_met_by(value) && !self.limit.is_met_by(value * self.dilution_in(&result.step, own)) {
             return Err(format!("{} is low only because its streams ran for a part of the time", self.title));
         }
+        if self.limit.is_met_by(value) && self.is_met_only_by_trims(own) {
+            return Err(format!(
+                "{} is met only with the bytes of trims, which are not moved; name the operation",
+                self.title
+            ));
+        }
         if self.limit.is_met_by(value) && self.is_beyond_rates(&result.step) {
             return Err(format!("{} is over the load's own rate only because it had few I/Os", self.title));
         }
         Ok(value)
+    }
+
+    /// For a bandwidth of all operations, where data was moved too.
+    fn is_met_only_by_trims(&self, totals: &Totals) -> bool {
+        let Some(metric @ (Metric::Bandwidth | Metric::MbPerS)) = self.limit.metric() else { return false };
+        let of = |operation| metric.of(&totals.of_operation(operation)).unwrap_or_default();
+        let moved = of(Operation::Read) + of(Operation::Write);
+        self.limit.io_kind.is_none()
+            && moved > 0.0
+            && of(Operation::Trim) > 0.0
+            && !self.limit.is_met_by(moved)
     }
 
     /// For a speed of several streams: how many times longer all of the time is than that of the one that ran longest.

@@ -2,7 +2,7 @@
 
 use super::facts::{TargetFacts, TransferLimit};
 use super::traffic::{Discernible, ForeignIo};
-use crate::figures::{MissedLoad, Shortfall};
+use crate::figures::{DEPTH_REACHED, MissedLoad, Shortfall};
 use crate::load::{Operation, PerOperation, Stream};
 use crate::nvme::pages::warning_words;
 use crate::record::{SAMPLED_ABOVE_IOPS, SegmentEnd, Warning, WarningCode};
@@ -465,7 +465,7 @@ fn shallow(stream: &Stream, tally: &StreamStats, span: Nanos, streams: usize) ->
     let is_held_back = stream.is_held_back();
     let may_end_early = streams > 1 && stream.comes_to_an_end();
     let full_tilt = !is_held_back && !may_end_early;
-    (full_tilt && span >= LONG_ENOUGH && tally.ios() > 0 && achieved < asked * 0.75).then(|| {
+    (full_tilt && span >= LONG_ENOUGH && tally.ios() > 0 && achieved < asked * DEPTH_REACHED).then(|| {
         let (why, remedy) = if tally.ios() as f64 > asked * 50.0 {
             ("they completed faster than they could be issued", "Use more threads")
         } else {
