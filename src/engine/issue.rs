@@ -172,7 +172,7 @@ impl Issuer {
             // Single I/Os each follow a pause, the first too, so that all of them find the drive idle.
             burst: job.rhythm.burst_left.unwrap_or(match (job.stream.think, job.stream.think_every) {
                 (None, _) => u64::MAX,
-                (Some(_), 1) => 0,
+                (Some(_), 1) if !stream.think_after => 0,
                 (Some(_), every) => every.into(),
             }),
             thinking_until: None,
@@ -388,19 +388,21 @@ impl Issuer {
                 return;
             }
         }
-        if self.has_issued_all() {
+        let may_think = self.job.stream.think_after || !self.has_issued_all();
+        if may_think && self.burst == 0 && now >= self.issues_from && in_flight + self.flushes_due == 0 {
+            let think = self.job.stream.think.unwrap_or_default();
+            if now >= *self.thinking_until.get_or_insert(now + think) {
+                self.burst = self.job.stream.think_every.into();
+                self.thinking_until = None;
+            }
+        }
+        if self.has_issued_all() && !(may_think && self.burst == 0) {
             self.spent_at.get_or_insert(now);
             self.source.finish_schedule();
             let due = self.source.due().unwrap_or(now);
             let is_flushing = self.flushes_due > 0 || (in_flight > 0 && self.job.stream.flush.is_some());
             if !is_flushing && due <= now {
                 self.stopped.get_or_insert(due);
-            }
-        } else if self.burst == 0 && now >= self.issues_from && in_flight + self.flushes_due == 0 {
-            let think = self.job.stream.think.unwrap_or_default();
-            if now >= *self.thinking_until.get_or_insert(now + think) {
-                self.burst = self.job.stream.think_every.into();
-                self.thinking_until = None;
             }
         }
     }

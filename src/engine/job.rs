@@ -101,6 +101,15 @@ pub fn order_seed(run_seed: u64, worker: usize) -> u64 {
     run_seed.wrapping_add(worker as u64).wrapping_mul(0x2545_f491_4f6c_dd1d)
 }
 
+/// A load must not find its blocks in a cache because an earlier one took them in the same order. A check must find them.
+fn seed_of_orders(stream: &Stream, load: &LoadSpec<'_>) -> u64 {
+    if stream.verify || load.cut.is_some() {
+        return load.seed;
+    }
+    let own = load.seed ^ load.place;
+    if load.is_warm_up { !own } else { own }
+}
+
 fn feed_for(stream: &Stream, load: &LoadSpec<'_>) -> Result<Option<SharedFeed>> {
     let Some(replay) = &stream.replay else { return Ok(None) };
     let trace =
@@ -188,10 +197,7 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                 verified_steps: load.resume.verified_steps.get(worker).copied().unwrap_or(0),
                 rhythm: load.resume.rhythms.get(worker).copied().unwrap_or_default(),
                 rewind: load.rewind,
-                order_seed: order_seed(
-                    if load.is_warm_up && !stream.verify { !load.seed } else { load.seed },
-                    worker,
-                ),
+                order_seed: order_seed(seed_of_orders(stream, load), worker),
                 seed: load.seed ^ (load.segment as u64) << 32 ^ (worker as u64) << 16,
                 handle,
                 file_start,

@@ -167,6 +167,8 @@ pub struct LoadSpec<'a> {
     /// It takes the blocks in an order of its own, or the step would begin with those that it has left in a cache.
     pub is_warm_up: bool,
     pub seed: u64,
+    /// Tells its step from the plan's others, and outlasts a pause. It is 0 for the first.
+    pub place: u64,
     pub written: &'a WrittenRanges,
     /// For a load that reads back: the blocks that each worker is to read.
     pub retrace: Vec<WrittenBlocks>,

@@ -44,6 +44,7 @@ fn load(segment: SegmentId, settings: &str, duration: Option<Nanos>) -> LoadSpec
         resume: ResumePoint::default(),
         rewind: false,
         is_warm_up: false,
+        place: 0,
         seed: 1,
         written: &NOTHING_WRITTEN,
         retrace: Vec::new(),

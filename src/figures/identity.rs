@@ -52,6 +52,7 @@ impl LoadIdentity {
             slow: None,
             buffered: false,
             drop_each_pass: false,
+            think_after: false,
             stop_on_error: false,
             stop_on_damage: false,
             advice: None,

@@ -22,7 +22,7 @@ impl Stream {
         "trim", "zipf", "hold", "delay", "spare", "sync", "read_cap", "write_cap", "trim_cap", "duplicates", "backward",
         "verify_every", "trace", "trace_disk", "speed", "offset_align", "data", "stamps", "drop_each_pass",
         "verify_mix", "write_jumps", "advice", "batch", "reap_batch", "huge_pages", "registered_buffers", "hand_off", "scramble",
-        "random_map", "weight", "stop_on_error", "stop_on_damage",
+        "random_map", "weight", "stop_on_error", "stop_on_damage", "think_after",
     ];
 
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
@@ -76,6 +76,7 @@ impl Stream {
             "entropy" => self.entropy = value.parse()?,
             "data" => self.data = parse_data(value)?,
             "drop_each_pass" => self.drop_each_pass = parse_switch(value)?,
+            "think_after" => self.think_after = parse_switch(value)?,
             "stop_on_error" => self.stop_on_error = parse_switch(value)?,
             "stop_on_damage" => self.stop_on_damage = parse_switch(value)?,
             "batch" if off || text::word(value) == "auto" => self.batch = None,
@@ -221,6 +222,7 @@ impl Stream {
             ("verify_mix", (!self.verify_mix).then(|| "false".to_owned())),
             ("buffered", on(self.buffered)),
             ("drop_each_pass", on(self.drop_each_pass)),
+            ("think_after", on(self.think_after)),
             ("stop_on_error", on(self.stop_on_error)),
             ("stop_on_damage", on(self.stop_on_damage)),
             ("advice", self.advice.map(|pattern| pattern.name().to_owned())),

@@ -218,6 +218,9 @@ pub struct Stream {
     /// Each thread drops the page cache of its region before each later pass, in its own time.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub drop_each_pass: bool,
+    /// As in fio, a pause follows each burst, the last too, and none comes before the first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub think_after: bool,
     /// Its first failed I/O ends the run.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stop_on_error: bool,
@@ -309,6 +312,7 @@ impl Default for Stream {
             verify: false,
             buffered: false,
             drop_each_pass: false,
+            think_after: false,
             stop_on_error: false,
             stop_on_damage: false,
             advice: None,

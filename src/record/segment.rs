@@ -122,6 +122,17 @@ pub struct PlanPosition {
     pub write_cache_off: bool,
 }
 
+impl PlanPosition {
+    /// It is 0 for a plan's first step, as for a load with no place.
+    pub fn digest(&self) -> u64 {
+        let Self { block, sweep, round, run, .. } = self;
+        if *block == 0 && sweep.is_empty() && round.is_none() && run.is_none() {
+            return 0;
+        }
+        xxhash_rust::xxh3::xxh3_64(format!("{block} {sweep:?} {round:?} {run:?}").as_bytes())
+    }
+}
+
 /// What will end a segment, where that is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SegmentGoal {

@@ -5,7 +5,7 @@ use super::hold::Governor;
 use super::outbox::Outbox;
 use super::sequencer::{SegmentRole, SegmentSpec};
 use crate::engine::{CutWork, Engine, LoadSpec, StartedLoad, WorkerReport, WrittenRanges};
-use crate::record::{EventKind, HoldState, Record, SegmentId, SegmentKind, Tick, TrimMethod};
+use crate::record::{EventKind, HoldState, PlanPosition, Record, SegmentId, SegmentKind, Tick, TrimMethod};
 use crate::stats::ThreadDetail;
 use crate::target::Target;
 use crate::trace::TraceShelf;
@@ -64,6 +64,7 @@ impl LoadGenerator {
             rewind: step.streams.iter().any(|stream| stream.amount.is_some()),
             is_warm_up: step.action == SegmentKind::Warmup,
             seed: self.seed,
+            place: spec.place.as_ref().map_or(0, PlanPosition::digest),
             written,
             retrace: spec.retrace.clone(),
             periods: spec.periods.clone(),

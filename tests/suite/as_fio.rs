@@ -1219,3 +1219,27 @@ fn a_log_drops_the_cache_where_it_opens_its_file_again_and_must_have_a_target() 
     lab.write("parsed", "7,0 1 1 0.5 9 D R 8 + 8 [a]\n");
     assert!(linked(&lab, "--name=a --read_iolog=parsed").exits(1).err.contains("replay_redirect"));
 }
+
+#[test]
+fn later_jobs_and_loops_go_to_other_blocks() {
+    let lab = lab();
+    let written_blocks = |jobs: &str| {
+        succeeds(&lab, &format!("--filename=d/a --size=4m --direct=1 {jobs}"));
+        let bytes = std::fs::read(lab.path("d/a")).unwrap();
+        lab.shell("rm d/a");
+        bytes.chunks(4096).filter(|block| block.iter().any(|byte| *byte != 0)).count()
+    };
+    assert!(written_blocks("--rw=randwrite --number_ios=64 --stonewall --name=a --name=b --name=c") > 150);
+    for end in ["--rw=write --io_size=256k", "--rw=randwrite --number_ios=64"] {
+        assert_eq!(written_blocks(&format!("--name=a {end} --loops=3 --verify=crc32c")), 192, "{end}");
+    }
+}
+
+#[test]
+fn a_job_thinks_after_each_burst_and_not_before_the_first() {
+    let lab = lab();
+    let job = &jobs_of(&lab, "--name=a --size=64k --thinktime=300ms --thinktime_blocks=8")[0];
+    assert!(number(&job["read"]["runtime"]) >= 600.0, "{job:#}");
+    let job = &jobs_of(&lab, "--name=a --size=64k --thinktime=1h --time_based --runtime=1")[0];
+    assert_eq!(job["read"]["total_ios"], 1);
+}

@@ -24,7 +24,14 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
     let loops = values.count("loops").unwrap_or(1);
     let verifies = streams.iter().any(|stream| stream.verify && stream.writes());
     let reads_back = verifies && values.switch("do_verify").unwrap_or(true);
-    let is_one_pass_a_loop = runtime.is_none() && !values.has("ramp_time") && !exceeds_size(values);
+    let size = in_bytes(values.extent("size"));
+    let covers_size = size.is_some() && in_bytes(values.extent("io_size")) >= size;
+    let stops_within_pass = (values.has("io_size") && !covers_size) || values.has("number_ios");
+    // fio's next loop goes on from where such a one stopped.
+    let is_one_pass_a_loop = runtime.is_none()
+        && !values.has("ramp_time")
+        && !exceeds_size(values)
+        && !(stops_within_pass && loops > 1);
     // fio reads back when its map is full, and otherwise only at the end of a loop.
     let has_map = streams
         .iter()
@@ -84,7 +91,7 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
         } else {
             values.refuse(
                 "rw",
-                "a sequential mix would write further than fio's in its later passes; leave out loops and io_size, or give time_based",
+                "a sequential mix would write elsewhere than fio's in its later passes; leave out loops and io_size, or give time_based",
             );
         }
     }
@@ -159,12 +166,7 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
     if !is_timed && loops > rounds {
         flush_each_loop(values, streams);
     }
-    let size = in_bytes(values.extent("size"));
-    let covers_size = size.is_some() && in_bytes(values.extent("io_size")) >= size;
-    let ends_within_range = is_mix_in_order
-        || (values.has("io_size") && !covers_size)
-        || values.has("number_ios")
-        || has_two_sizes;
+    let ends_within_range = is_mix_in_order || stops_within_pass || has_two_sizes;
     let changes_only_part = !is_timed && ends_within_range && streams.iter().any(Stream::changes_target);
     Ending { reads_back, rounds, changes_only_part }
 }

@@ -41,6 +41,7 @@ pub fn common(values: &FioValues<'_>, inputs: &PlanInputs) -> Stream {
     stream.arrivals = values.read("rate_process", |typed| choose(typed, &arrivals)).unwrap_or_default();
     stream.weight = values.count("flow").map(|each| each.saturating_mul(stream.threads));
     stream.think = values.time("thinktime", Nanos::micros(1));
+    stream.think_after = stream.think.is_some();
     stream.think_every = values.count("thinktime_blocks").unwrap_or(1);
     stream
 }

@@ -61,6 +61,7 @@ fn run(
         resume: Default::default(),
         rewind: true,
         is_warm_up: false,
+        place: 0,
         seed: 1,
         written: &WrittenRanges::new(),
         retrace: Vec::new(),
