@@ -1,7 +1,7 @@
 //! What was asked of a drive, and so whether two runs were of the same test.
 
 use super::Subject;
-use crate::figures::LoadIdentity;
+use crate::figures::{LoadIdentity, StepFigures};
 use crate::load::{Stream, WorkAmount};
 use crate::record::{
     Departure, Finding, Found, LimitOutcome, Purpose, Quote, Segment, SegmentKind, USUAL_TERMS,
@@ -254,19 +254,36 @@ fn terms(history: &TargetHistory) -> Option<Vec<u64>> {
     Some(terms)
 }
 
-/// Each limit, with the place of each of `tests` that was held to it. Older sessions do not say which those were.
-fn limits_held(history: &TargetHistory, tests: &AskedTests) -> Option<BTreeSet<(usize, String)>> {
-    let mut places = HashMap::new();
-    for step in &history.steps {
-        places.extend(tests.places.get(&step.first.start).map(|place| (step.first.step, *place)));
+/// What was held to a limit.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Held {
+    /// The one at this place among those asked.
+    Test(usize),
+    Dialled(LoadIdentity),
+}
+
+/// Each limit with what was held to it, and how many of that test's steps went before `:require` was typed. Older sessions do not say.
+fn limits_held(history: &TargetHistory, tests: &AskedTests) -> Option<BTreeMap<(Held, String), usize>> {
+    let mut steps = HashMap::new();
+    let mut counts = BTreeMap::<usize, usize>::new();
+    for StepFigures { first, .. } in history.steps.iter().filter(|step| !step.is_read_back()) {
+        if first.purpose == Purpose::Dialled {
+            let load = LoadIdentity::of(first, &history.info.geometry()).in_any_way();
+            steps.insert(first.step, (Held::Dialled(load), 0));
+        } else if let Some(place) = tests.places.get(&first.start) {
+            let earlier = counts.entry(*place).or_default();
+            steps.insert(first.step, (Held::Test(*place), *earlier));
+            *earlier += 1;
+        }
     }
-    let mut held = BTreeSet::new();
+    let mut held = BTreeMap::new();
     for finding in &history.findings {
         let Found::Limits { limits, rows } = &finding.found else { continue };
         for row in rows {
-            let Some(place) = places.get(&row.step?) else { continue };
+            let Some((what, earlier)) = steps.get(&row.step?) else { continue };
+            let left_out = if finding.block.is_none() { *earlier } else { 0 };
             for (outcome, _) in limits.iter().zip(&row.values).filter(|(_, value)| value.is_some()) {
-                held.insert((*place, exactly(outcome, finding)));
+                held.entry((what.clone(), exactly(outcome, finding))).or_insert(left_out);
             }
         }
     }

@@ -1952,14 +1952,33 @@ fn a_batch_passes_only_if_the_same_steps_were_held_to_the_same_checks() {
 
 #[test]
 fn a_limit_that_was_typed_late_is_not_one_on_the_whole_run() {
+    let load = "[[step]]\nread = 0\nrate = 500";
+    for plan in [
+        format!("[[step]]\nread = 0\nios = 10\n{load}\nduration = 4"),
+        format!("{load}\nduration = 0.5\nrepeat = 8"),
+    ] {
+        let lab = Lab::new();
+        lab.write("p.toml", plan);
+        lab.iodyno(&format!("run {SMALL} --plan p.toml --require 'max<=9s' --record whole")).exits(0);
+        let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan p.toml --record s.iodyno"));
+        wait_for_a_second(&lab);
+        terminal.press(":require max<=9s\r").exits(0);
+        let report = lab.shell("iodyno report whole s.iodyno");
+        assert!(report.starts_with("NOT JUDGED") && report.contains("the same limits"), "{report}");
+    }
+}
+
+#[test]
+fn a_batch_is_not_passed_on_unlike_dialled_loads() {
     let lab = Lab::new();
-    lab.write("p.toml", "[[step]]\nread = 0\nios = 10\n[[step]]\nread = 0\nrate = 500\nduration = 4");
-    lab.iodyno(&format!("run {SMALL} --plan p.toml --require 'max<=9s' --record whole")).exits(0);
-    let mut terminal = Terminal::open(&lab, &format!("run {SMALL} --plan p.toml --record s.iodyno"));
-    wait_for_a_second(&lab);
-    terminal.press(":require max<=9s\r").exits(0);
-    let report = lab.shell("iodyno report whole s.iodyno");
-    assert!(report.starts_with("NOT JUDGED") && report.contains("the same limits"), "{report}");
+    for (name, rate) in [("a", 200), ("b", 200), ("c", 900)] {
+        let run = format!("run {SMALL} --read 0 --rate 500 --require 'max<=9s' --record s.iodyno");
+        let mut terminal = Terminal::open(&lab, &run);
+        terminal.expect("00:00:01").press(&format!(":rate {rate}\r")).wait(2.0).press("q").exits(0);
+        lab.shell(&format!("mv s.iodyno {name}"));
+    }
+    assert!(lab.shell("iodyno report a b").starts_with("PASS"));
+    assert!(lab.shell("iodyno report a c").starts_with("NOT JUDGED"));
 }
 
 /// Stops a run of it in its first seconds, and gives the JSON of the run that goes on.
