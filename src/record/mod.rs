@@ -143,6 +143,10 @@ impl Record {
         }
     }
 
+    pub fn is_error(&self) -> bool {
+        matches!(self, Self::Event(event) if event.kind == EventKind::Error)
+    }
+
     pub fn event(kind: EventKind, message: impl AsRef<str>) -> Self {
         Self::Event(Event { kind, message: crate::units::text::plain(message.as_ref()) })
     }

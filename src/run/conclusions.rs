@@ -1,7 +1,7 @@
 //! The findings that one target's run owes though no plan asks for them in so many words.
 
 use super::segment_stats::CutSegment;
-use crate::load::{Metric, Stream};
+use crate::load::Stream;
 use crate::record::{Evidence, Finding, Found};
 use crate::units::{Bytes, Nanos};
 
@@ -17,18 +17,16 @@ pub fn removed(why: &str) -> Finding {
     Finding::new(Found::Removed, why).judged(&Evidence::of_failure(why))
 }
 
-/// For a load that was killed. The page cache has emptied since, in time that nothing counted.
+/// For a load that was killed. Its caches have emptied since, in time that nothing counted.
 pub fn unflushed_writes(streams: &[Stream]) -> Option<Finding> {
-    let owes_flush = streams.iter().any(|stream| stream.buffered && stream.ends_with_flush());
-    owes_flush
-        .then(|| Finding::no_verdict("buffered writes had not had their end_fsync when the run was cut off"))
+    let owes_flush = streams.iter().any(Stream::ends_with_flush);
+    owes_flush.then(|| Finding::no_verdict("writes had not had their end_fsync when the run was cut off"))
 }
 
 /// An I/O that was stuck when the run was cut off is in no figure, so no verdict can be trusted to have seen it.
 pub fn unfinished_io(cut: &CutSegment) -> Option<Finding> {
-    let slowest_seen = Nanos::from_secs(Metric::Max.of(&cut.end.totals).unwrap_or(0.0) / 1e6);
     let waited = cut.end.unseen.longest_unfinished.max(cut.silence);
-    (waited > STUCK.max(slowest_seen)).then(|| {
+    (waited > STUCK).then(|| {
         Finding::no_verdict(format!("an I/O had been waiting for {waited} when the run was cut off"))
     })
 }

@@ -175,7 +175,9 @@ impl TargetRun {
         let was_killed = recorded.stop.is_none();
         if was_killed {
             cut.add_later_ticks(&history.ticks);
-            let warnings = checks::warnings_of_cut_segment(&recorded.warnings, &open.step.streams, &cut.end);
+            let facts = &self.measurements.checks.facts;
+            let warnings =
+                checks::warnings_of_cut_segment(facts, &recorded.warnings, &open.step.streams, &cut.end);
             cut.close(warnings, &mut self.out);
         }
         let unflushed = if was_killed { conclusions::unflushed_writes(&open.step.streams) } else { None };

@@ -2128,3 +2128,29 @@ fn trims_do_not_make_up_a_bandwidth_and_a_gate_sees_a_measured_fill() {
     lab.run_plan("sim:consumer:cache=64M --size 256M --record b", fill).exits(0);
     assert!(lab.iodyno("report a --vs b --fail-if-worse iops=10%").exits(1).out.starts_with("FAIL"));
 }
+
+#[test]
+fn an_early_kill_takes_neither_blank_reads_nor_a_last_flush_out_of_the_verdict() {
+    let killed_and_resumed = |lab: &Lab, flags: &str| {
+        cut_off(lab, flags, Signal::KILL);
+        lab.iodyno("resume live.iodyno --allow-writes --json").exits(1).json()
+    };
+    let lab = Lab::new();
+    // It reads holes for its first second, and only data after the kill.
+    lab.shell(
+        "truncate -s 8M f; dd if=/dev/urandom of=f bs=64k seek=16 count=112 conv=notrunc,fsync status=none",
+    );
+    let resumed =
+        killed_and_resumed(&lab, "run f --pattern sequential --rate 300 --duration 6 --require 'max<=9s'");
+    assert!(
+        resumed["targets"][0]["segments"][0]["warnings"].to_string().contains("unwritten"),
+        "{resumed:#}"
+    );
+
+    let lab = Lab::new();
+    lab.write(
+        "p.toml",
+        "[[step]]\nread = 0\nrate = 100\nduration = 6\nend_fsync = true\nrequire = 'iops>=1'",
+    );
+    assert_eq!(verdict(&killed_and_resumed(&lab, "run f --size 1M --plan p.toml")), "not_judged");
+}

@@ -82,6 +82,8 @@ fn flaw_of_load((subject, load): Run<'_>) -> Option<&'static str> {
         .any(|step| step.is_spoiled_by_host() || step.segments.iter().any(follows_spoiled_warmup))
     {
         Some("was stopped by the host")
+    } else if load.counted.iter().any(|step| step.has_warning(WarningCode::UnfinishedIos)) {
+        Some("lost I/Os when it was cut off")
     } else if load.counted.iter().any(|step| step.has_unmet_hold()) {
         Some("did not meet its hold")
     } else if load.counted.iter().any(|step| step.is_hold_searching()) {

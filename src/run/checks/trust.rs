@@ -101,11 +101,8 @@ pub fn assess(
     let mut warnings = Vec::new();
     let mut warn =
         |code, message: Option<String>| warnings.extend(message.map(|message| Warning { code, message }));
-    // Each stream alone, since a limit on a slow one is not the less false for a fast one beside it.
-    let unwritten = streams.iter().zip(&totals.streams).find_map(|(stream, tally)| {
-        let region_bytes = stream.size.map_or(facts.region_bytes, |size| size.of(facts.region_bytes));
-        unwritten(facts, streams, tally, region_bytes, observed.used_bytes)
-    });
+
+    let unwritten = unwritten_in_any(facts, streams, totals, observed.used_bytes);
     // Reads of holes do not reach the drive either, and that is the better explanation.
     if unwritten.is_none() || facts.memory_backed.is_some() {
         warn(WarningCode::Cached, cached(facts, streams, &all, observed));
@@ -321,6 +318,19 @@ fn host_stopped(stopped: Nanos) -> Option<String> {
     })
 }
 
+/// Each stream alone, since a limit on a slow one is not the less false for a fast one beside it.
+fn unwritten_in_any(
+    facts: &TargetFacts,
+    streams: &[Stream],
+    totals: &Totals,
+    used_bytes: Option<Bytes>,
+) -> Option<String> {
+    streams.iter().zip(&totals.streams).find_map(|(stream, tally)| {
+        let region_bytes = stream.size.map_or(facts.region_bytes, |size| size.of(facts.region_bytes));
+        unwritten(facts, streams, tally, region_bytes, used_bytes)
+    })
+}
+
 fn unwritten(
     facts: &TargetFacts,
     streams: &[Stream],
@@ -445,8 +455,18 @@ fn behind_rate(streams: &[Stream], totals: &Totals, is_drives_doing: bool) -> Op
 }
 
 /// For a segment that was open when its run was cut off. `recorded` are its warnings from a little before.
-pub fn of_cut_segment(recorded: &[Warning], streams: &[Stream], end: &SegmentEnd) -> Vec<Warning> {
+pub fn of_cut_segment(
+    facts: &TargetFacts,
+    recorded: &[Warning],
+    streams: &[Stream],
+    end: &SegmentEnd,
+) -> Vec<Warning> {
     let mut warnings = recorded.to_vec();
+    if recorded.iter().all(|warning| warning.code != WarningCode::Unwritten)
+        && let Some(message) = unwritten_in_any(facts, streams, &end.totals, None)
+    {
+        warnings.push(Warning { code: WarningCode::Unwritten, message });
+    }
     warnings.retain(|warning| warning.code != WarningCode::BehindRate);
     if let Some(message) = behind_rate(streams, &end.totals, false) {
         warnings.push(Warning { code: WarningCode::BehindRate, message });

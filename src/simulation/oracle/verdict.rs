@@ -73,6 +73,13 @@ impl Scales<'_> {
         self.add(matches!(case.spec.thermometer, Thermometer::HotFrom(_)), Weight::Suspicion, "it grew hot");
         let is_blank = |io: &LoggedIo| matches!(io.held, Held::Blank | Held::Unstamped);
         self.add(case.log.ios().any(is_blank), Weight::Doubt, "a read found nothing");
+        let has_flushed_at_end =
+            case.scenario.work.tables.iter().any(|table| table.get("end_fsync").is_some());
+        self.add(
+            has_flushed_at_end && case.was_cut_off(),
+            Weight::Doubt,
+            "a kill may have taken its last flush",
+        );
         let has_verified = case.log.loads.iter().any(|load| load.verifies);
         self.add(has_verified && case.was_cut_off(), Weight::Doubt, "the recording may lack some writes");
         for part in &case.parts {
