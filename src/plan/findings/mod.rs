@@ -14,6 +14,8 @@ mod power;
 mod result;
 pub mod settling;
 mod slc_cache;
+mod standing;
+mod stretches;
 mod surface;
 mod verdicts;
 mod working_set;
