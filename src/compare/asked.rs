@@ -4,7 +4,7 @@ use super::Subject;
 use crate::figures::{LoadIdentity, StepFigures};
 use crate::load::{Stream, WorkAmount};
 use crate::record::{
-    Departure, Finding, Found, LimitOutcome, Purpose, Quote, Segment, SegmentKind, USUAL_TERMS,
+    Departure, Finding, Found, LimitOutcome, PlanTest, Purpose, Quote, Segment, SegmentKind, USUAL_TERMS,
 };
 use crate::steady::SteadyRule;
 use crate::timeline::TargetHistory;
@@ -136,7 +136,8 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
         let is_until_steady = test.is_some_and(|test| test.quote == Quote::Window);
         let settles = goal.steady || (is_until_steady && rule.min_fills > 0.0);
         let steady_rule = settles.then(|| AskedRule::of(rule));
-        let amounts = format!("{:?}", Vec::from_iter(streams.iter().filter_map(|stream| stream.amount)));
+        let amounts =
+            format!("{:?}", Vec::from_iter(streams.iter().map(|stream| (stream.amount, stream.duration))));
         let time = if streams.iter().any(has_time_by_size) { None } else { goal.duration };
         let chosen_from = test.and_then(|test| test.chosen_from);
         let load = LoadIdentity::of(first, &info.geometry()).in_any_way();
@@ -163,7 +164,8 @@ fn asked_tests(history: &TargetHistory, is_one_plan: bool) -> AskedTests {
             };
             let part = (!streams.iter().all(is_whole)).then_some((load, amounts));
             let is_random = streams.iter().any(Stream::writes_at_random);
-            if passes > 1 || part.is_some() || is_random || !is_one_plan {
+            let may_be_left_out = is_one_plan && test.is_none_or(|test| !test.is_unconditional);
+            if passes > 1 || part.is_some() || is_random || !may_be_left_out {
                 tests.add(AskedTest::Fills { passes, part, is_random }, *start, true, may_recur);
             }
         } else if *action == SegmentKind::Purge {
@@ -252,6 +254,12 @@ fn terms(history: &TargetHistory) -> Option<Vec<u64>> {
     let mut terms: Vec<u64> = history.tests.iter().map(|test| test.terms).collect::<Option<_>>()?;
     terms.retain(|terms| *terms != USUAL_TERMS);
     Some(terms)
+}
+
+/// In any test that both have at the same place of their plans.
+pub(super) fn differ_in_terms([one, other]: [&TargetHistory; 2]) -> bool {
+    let is_other = |test: &PlanTest| Some(test.terms? != other.test(test.block)?.terms?);
+    one.tests.iter().any(|test| is_other(test) == Some(true))
 }
 
 /// What was held to a limit.

@@ -127,6 +127,10 @@ impl Likeness {
         let difference = first_true(&[
             (differ_in(|run| region(run.history)), "on another region"),
             (differ_in(|run| tables::engine(run.timeline, run.history)), "with another engine"),
+            (
+                asked::differ_in_terms(runs.map(|run| run.history)),
+                "with other checks, ends or drops of the cache",
+            ),
             (one.shorten != other.shorten, "with another --shorten"),
             (one.in_turn != other.in_turn, "with or without --in-turn"),
             (

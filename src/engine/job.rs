@@ -154,7 +154,8 @@ pub fn deal(load: &LoadSpec<'_>, thread_per_io: bool) -> Result<Vec<Job>> {
                     Quota { bytes: slice.len.saturating_mul(passes.into()), ..unlimited }
                 }
                 (Some(WorkAmount::Fills(fills)), _) => {
-                    let blocks = (fills * (region.len / block) as f64) as u64;
+                    // A share that comes to whole blocks must not lose one to rounding.
+                    let blocks = (fills * (region.len / block) as f64 * (1.0 + 1e-14)) as u64;
                     let own = if stream.partitioned() {
                         // Cut as the region is, or a fill would miss a block of one part and write another twice.
                         Region { start: 0, len: blocks.max(1) }.part(rank, count, 1).len

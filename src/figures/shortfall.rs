@@ -38,7 +38,6 @@ impl Shortfall {
             // A few large I/Os or a last flush may take much time, and count for little.
             in_time = in_time.min(due * (own_time - tally.lag).as_secs() / own_time.as_secs());
         }
-
         // The last one may have fallen due just as the time ended.
         let is_short = due - in_time > (due * TOLERANCE).max(1.0);
         if stream.replay.is_none() {

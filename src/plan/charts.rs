@@ -40,6 +40,7 @@ pub(super) fn test_of(group: &StepGroup, block: usize, geometry: &Geometry) -> P
         prints_on_one_page: group.prints_on_one_page,
         quote: group.quote(),
         chosen_from: digests::of_choices(group, geometry),
+        is_unconditional: group.is_unconditional,
         terms: Some(digests::of_terms(group)),
         knee_within: group.specs.iter().find_map(|spec| match spec.kind {
             FindingKind::Knee(within) => Some(within),

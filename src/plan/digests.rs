@@ -9,7 +9,7 @@ use crate::record::{Purpose, USUAL_TERMS};
 use std::collections::BTreeMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// How far an open ladder could go depends on the target, and two rungs tell its steps.
+/// How far an open ladder could go depends on the target. Its first rungs tell its load.
 fn telling_steps(group: &StepGroup) -> Vec<Step> {
     let mut steps = group.listed();
     if group.open_ended {
@@ -21,6 +21,12 @@ fn telling_steps(group: &StepGroup) -> Vec<Step> {
         });
     }
     steps
+}
+
+/// For a group that has not been fitted.
+pub fn of_sweep(group: &StepGroup) -> u64 {
+    let sweeps = Vec::from_iter(group.steps.iter().map(|step| &step.sweep));
+    xxh3_64(format!("{sweeps:?}").as_bytes())
 }
 
 fn limits_of(group: &StepGroup) -> impl Iterator<Item = (String, &Limits)> {
@@ -38,18 +44,24 @@ pub fn of_choices(group: &StepGroup, geometry: &Geometry) -> Option<u64> {
         return None;
     }
     let mut choices = format!("{:?} {:?} {:?}", group.quote(), group.stop_after_missed, of_terms(group));
+    if group.open_ended {
+        choices += &group.sweep_digest.to_string();
+    }
     match &group.flow {
         Repetition::Once => {}
         Repetition::Times(times) => choices += &format!("{times} times"),
         Repetition::UntilSteady { tracks, .. } => choices += &format!("{tracks:?}"),
         // An end that was not given depends on the target.
-        Repetition::Search(Search { dial, stream, from: _, to: _, within }) => {
-            choices += &format!("{dial:?} {stream} {within}");
+        Repetition::Search(Search { dial, stream, from: _, to, has_given_end, within }) => {
+            let end = if *has_given_end { *to } else { None };
+            choices += &format!("{dial:?} {stream} {end:?} {within}");
         }
     }
     for step in telling_steps(group) {
         let load = LoadIdentity::of_streams(&step.streams, geometry).in_any_way();
-        let work = Vec::from_iter(step.streams.iter().map(|stream| (stream.amount, stream.buffered)));
+        let work = Vec::from_iter(
+            step.streams.iter().map(|stream| (stream.amount, stream.duration, stream.buffered)),
+        );
         let state = (step.power_state_number(), step.write_cache_off || group.write_cache_off);
         choices += &format!("{load:?} {work:?} {state:?} {:?} {}", step.duration, step.owes_read_back());
         if group.settles(std::slice::from_ref(&step)) {

@@ -300,7 +300,8 @@ impl StepGroup {
 
     /// `required` are the limits on the whole run.
     fn fitted(mut self, fit: &FitContext, required: &[Limit]) -> Result<Self> {
-        self.only_if = None;
+        self.is_unconditional = self.only_if.take().is_none();
+        self.sweep_digest = super::digests::of_sweep(&self);
         self.fit_power_states(&fit.power_states)?;
         ensure!(
             fit.target != FitTarget::Device || !self.steps.iter().any(|step| step.is_fresh_file),

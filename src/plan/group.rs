@@ -34,6 +34,11 @@ pub struct StepGroup {
     pub is_fill_of_method: bool,
     /// `None` once it has been fitted.
     pub(super) only_if: Option<Condition>,
+    /// These two are as it was written, and are known once it has been fitted.
+    #[serde(default)]
+    pub(super) is_unconditional: bool,
+    #[serde(default)]
+    pub(super) sweep_digest: u64,
     /// The question that stays open where writes are not allowed. Its verdicts are then not asked for.
     pub(super) otherwise: Option<String>,
     /// A point whose size runs past the end is left out, and not refused.

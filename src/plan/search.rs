@@ -77,6 +77,8 @@ pub struct Search {
     pub from: u64,
     /// Found when the plan is fitted, if the author gave none.
     pub to: Option<u64>,
+    #[serde(default)]
+    pub has_given_end: bool,
     pub within: Percent,
 }
 

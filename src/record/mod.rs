@@ -143,8 +143,9 @@ impl Record {
         }
     }
 
-    pub fn is_error(&self) -> bool {
-        matches!(self, Self::Event(event) if event.kind == EventKind::Error)
+    /// An error, or an act of the operator's, which a kill must not take back once it has been shown.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self, Self::Event(event) if matches!(event.kind, EventKind::Error | EventKind::Operator))
     }
 
     pub fn event(kind: EventKind, message: impl AsRef<str>) -> Self {

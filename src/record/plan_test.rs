@@ -25,6 +25,9 @@ pub struct PlanTest {
     /// Where the drive's own results choose its loads, a digest of the steps that they are chosen from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chosen_from: Option<u64>,
+    /// Its plan runs it on every target.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unconditional: bool,
     /// A digest of any checks and ends that it asks for beyond the usual.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub terms: Option<u64>,

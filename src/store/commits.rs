@@ -57,8 +57,7 @@ impl Committer {
             connection.execute_batch("BEGIN")?;
             let mut next = Some(first);
             while let Some(Order::Write(entries)) = next {
-                // A kill must not take back an error that has been shown.
-                let has_error = entries.iter().any(|entry| entry.record.is_error());
+                let is_urgent = entries.iter().any(|entry| entry.record.is_urgent());
                 for entry in entries {
                     self.queued.fetch_sub(1, Ordering::Relaxed);
                     seq += i64::from(!matches!(
@@ -68,7 +67,7 @@ impl Committer {
                     insert(connection, seq, entry)?;
                 }
                 let left = deadline.checked_duration_since(Instant::now());
-                next = if has_error { None } else { left.and_then(|left| orders.recv_timeout(left).ok()) };
+                next = if is_urgent { None } else { left.and_then(|left| orders.recv_timeout(left).ok()) };
             }
             let must_sync = next.is_some();
             let committing = Instant::now();

@@ -55,6 +55,10 @@ impl FromStr for Rate {
             number > 0.0,
             "a rate of {shown} would do nothing; for no limit, leave it out or say unlimited"
         );
+        ensure!(
+            !["Mbps", "Gbps"].iter().any(|bits| typed.trim_end().ends_with(bits)),
+            "{shown} could be bits or bytes; give bytes, as in 200MB/s"
+        );
         let counted = ["iops", "io/s", "ios/s"].iter().find_map(|end| unit.strip_suffix(end));
         let bare = ["/sec", "/s", "ps"].iter().find_map(|end| unit.strip_suffix(end)).unwrap_or(&unit);
         if let Some(factor) = number::decimal_factor(counted.unwrap_or(bare)) {

@@ -22,6 +22,7 @@ fn rates_tell_counts_from_bandwidths() {
     for typed in ["50k", "50K", "50000", "50k IOPS", "50kiops", "5e4", "50k/s"] {
         assert_eq!(typed.parse::<Rate>().unwrap(), Rate::Iops(50_000.0), "{typed}");
     }
+    assert!("800Mbps".parse::<Rate>().unwrap_err().to_string().contains("bits or bytes"));
     for typed in ["200MB/s", "200 mb/s", "200MBps", "0.2GB/s"] {
         assert_eq!(typed.parse::<Rate>().unwrap(), Rate::BytesPerS(2e8), "{typed}");
     }

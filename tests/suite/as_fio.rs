@@ -1100,9 +1100,11 @@ fn the_reads_that_verify_take_nothing_from_the_rate_of_the_writes() {
 fn verifying_clones_on_one_range_read_all_that_they_write() {
     let lab = lab();
     let job = "--name=a --filename=d/a --direct=1 --verify=pattern --verify_pattern=0xaa --loops=2 --group_reporting";
-    for (more, bytes) in
-        [("--rw=write --size=1m --numjobs=4", 8 << 20), ("--rw=randwrite --size=1m --numjobs=3", 6 << 20)]
-    {
+    for (more, bytes) in [
+        ("--rw=write --size=1m --numjobs=4", 8 << 20),
+        ("--rw=randwrite --size=1m --numjobs=3", 6 << 20),
+        ("--rw=write --size=256k --numjobs=49 --loops=1", 49 << 18),
+    ] {
         let jobs = jobs_of(&lab, &format!("{job} {more} --unlink=1"));
         assert_eq!([&jobs[0]["write"]["io_bytes"], &jobs[0]["read"]["io_bytes"]], [bytes; 2], "{more}");
     }

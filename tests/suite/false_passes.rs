@@ -1923,6 +1923,12 @@ fn a_session_that_is_named_twice_is_not_two_drives() {
 fn a_batch_passes_only_if_the_same_steps_were_held_to_the_same_checks() {
     let lab = Lab::new();
     let in_periods = "finding = { kind = 'limits', at_most = { max = '1s' }, every = '500ms' }";
+    let two_streams = |first: &str, second: &str| {
+        format!("duration = 1\nrequire = 'iops>=1'\n[[step.stream]]\n{first}\n[[step.stream]]\n{second}")
+    };
+    let ladder = |from: &str| {
+        format!("duration = 0.2\nrequire = 'max<=9s'\nrate = ['1k', '2k', {{ from = '{from}', factor = 2 }}]")
+    };
     let fill = "[[step]]\naction = 'fill'";
     let mix = "verify = true\nfills = 1\n[[step]]\nread = 70\nverify = true\nios = 500";
     let writes = "[[step]]\nread = 0\n";
@@ -1936,7 +1942,12 @@ fn a_batch_passes_only_if_the_same_steps_were_held_to_the_same_checks() {
     for (one, other) in [
         (format!("{search}\nios = 4000"), format!("{search}\nios = 2000")),
         (format!("{search}\nduration = 1"), format!("{search}\nduration = 1\n{in_periods}")),
+        (format!("{search}\nios = 2000"), format!("{}\nios = 2000", search.replace("4k", "3k"))),
         (at(1), at(8)),
+        (two_streams("", ""), two_streams("", "duration = 0.1")),
+        (two_streams("ios = 500", ""), two_streams("", "ios = 500")),
+        (ladder("4k"), ladder("4M")),
+        (format!("action = 'fill'\n{writes}{limited}"), limited.into()),
         ("ios = 500\nrequire = 'iops>=1001'".into(), "ios = 500\nrequire = 'iops>=1002'".into()),
         (format!("{mix}\nread_back = true"), mix.into()),
         (format!("{limited}\n{fill}"), format!("{limited}\n{fill}\ncheck_size = true")),
@@ -2153,4 +2164,15 @@ fn an_early_kill_takes_neither_blank_reads_nor_a_last_flush_out_of_the_verdict()
         "[[step]]\nread = 0\nrate = 100\nduration = 6\nend_fsync = true\nrequire = 'iops>=1'",
     );
     assert_eq!(verdict(&killed_and_resumed(&lab, "run f --size 1M --plan p.toml")), "not_judged");
+}
+
+#[test]
+fn a_gate_does_not_hold_cached_reads_against_those_after_a_drop() {
+    let lab = Lab::new();
+    for (name, drops) in [("a", true), ("b", false)] {
+        let plan = format!("[[step]]\nbuffered = true\nios = 200\ndrop_cache = {drops}");
+        lab.run_plan(&format!("f --size 1M --record {name}"), &plan).exits(0);
+    }
+    let gate = lab.iodyno("report a --vs b --fail-if-worse iops=99%").exits(1);
+    assert!(gate.out.contains("drops of the cache"), "{}", gate.out);
 }

@@ -28,10 +28,9 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
     let covers_size = size.is_some() && in_bytes(values.extent("io_size")) >= size;
     let stops_within_pass = (values.has("io_size") && !covers_size) || values.has("number_ios");
     // fio's next loop goes on from where such a one stopped.
-    let is_one_pass_a_loop = runtime.is_none()
-        && !values.has("ramp_time")
-        && !exceeds_size(values)
-        && !(stops_within_pass && loops > 1);
+    let has_like_loops = !stops_within_pass || loops == 1;
+    let is_one_pass_a_loop =
+        runtime.is_none() && !values.has("ramp_time") && !exceeds_size(values) && has_like_loops;
     // fio reads back when its map is full, and otherwise only at the end of a loop.
     let has_map = streams
         .iter()
@@ -111,7 +110,9 @@ pub fn set_ends(values: &FioValues<'_>, inputs: &PlanInputs, streams: &mut [Stre
     if reads_back && verify_every.is_none() && streams.iter().any(|stream| stream.buffered) {
         values.note("verify", "the reads that verify are direct here, so that they come from the drive, and are slower than fio's");
     }
-    if verify_every.is_some() && !values.has("latency_target") {
+    if verify_every.is_some() && values.has("latency_target") {
+        values.note("verify", "the reads that verify count towards the rate");
+    } else if verify_every.is_some() {
         // The reads that verify would take their places in a schedule, and so halve the writes.
         for stream in streams.iter_mut().filter(|stream| stream.is_paced() && !stream.reads()) {
             stream.caps.write = stream.rate.take();

@@ -378,6 +378,7 @@ fn read_search(node: &TomlNode, steps: &[super::Step], judged: bool) -> Result<S
         stream: searched_stream(node, step, dial)?,
         from: from.into(),
         to: to.map(u64::from),
+        has_given_end: to.is_some(),
         within,
     })
 }
