@@ -4,7 +4,7 @@ use super::load::{CurvePoint, LINES, missed_marks};
 use super::{Axis, Chart, ColorRole, Series, SeriesStyle, reach};
 use crate::figures::{Followed, LoadIdentity, StepFigures};
 use crate::load::{Metric, Stream};
-use crate::record::{Table, WarningCode};
+use crate::record::Table;
 use crate::timeline::TargetHistory;
 use crate::units::{Bytes, Rate, show};
 
@@ -38,7 +38,7 @@ fn counts_bytes(stream: &Stream) -> bool {
 }
 
 fn reads_nothing(step: &StepFigures) -> bool {
-    step.has_warning(WarningCode::Unwritten)
+    step.has_read_unwritten()
 }
 
 impl<'a> InterferenceCurve<'a> {

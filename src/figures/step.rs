@@ -157,6 +157,11 @@ impl StepFigures {
         Some(format!("about {share} of the reads were blank"))
     }
 
+    /// In all of it, or in the steady stretch that stands for it.
+    pub fn has_read_unwritten(&self) -> bool {
+        self.has_warning(WarningCode::Unwritten) || self.describe_blank_reads_in(self.quoted()).is_some()
+    }
+
     /// Whether it was left before its end, or has not reached that yet.
     pub fn is_cut_short(&self) -> bool {
         self.stop.is_none_or(SegmentStop::is_cut_short)

@@ -3,7 +3,6 @@
 use super::Step;
 use super::findings::StepResult;
 use crate::load::Operation;
-use crate::record::WarningCode;
 use crate::stats::Totals;
 use crate::units::{Bytes, Nanos, Percent, Rate, text};
 use std::collections::HashMap;
@@ -89,7 +88,7 @@ impl Peaks {
         peak.trimmed = peak.trimmed.max(speed_together(result, &[Operation::Trim]));
         if let Some(lacking) = lacking {
             peak.lacking = Some(lacking.into());
-        } else if figures.has_warning(WarningCode::Unwritten) {
+        } else if figures.has_read_unwritten() {
             peak.lacking = Some(format!("\"{label}\" read blocks that seem never to have been written"));
         } else if result.figures.is_hold_searching() {
             peak.lacking = Some(format!("the hold of \"{label}\" had not settled on a rate"));

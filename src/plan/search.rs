@@ -4,7 +4,7 @@ use super::Step;
 use super::findings::{RESTED, StepResult, UNWRITTEN};
 use crate::figures::DEPTH_REACHED;
 use crate::marks::{self, Mark};
-use crate::record::{Evidence, Finding, Found, Table, Verdict, WarningCode};
+use crate::record::{Evidence, Finding, Found, Table, Verdict};
 use crate::units::{Nanos, Percent, Rate, show};
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +51,7 @@ impl Trial {
         if result.may_owe_rate_to_rest() {
             evidence.gap(format!("its rate {RESTED}"));
         }
-        if result.figures.has_warning(WarningCode::Unwritten) {
+        if result.figures.has_read_unwritten() {
             evidence.gap(UNWRITTEN);
         }
         if let Some(stream) = result.figures.absent_stream() {

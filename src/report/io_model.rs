@@ -41,7 +41,7 @@ fn flaw_of(step: &StepFigures) -> Option<&'static str> {
         Some("it was cut short")
     } else if step.totals.sum(|tally| tally.errors) > 0 {
         Some("some of its I/Os failed")
-    } else if step.has_warning(WarningCode::Unwritten) {
+    } else if step.has_read_unwritten() {
         Some("it read blocks that were never written")
     } else if step.has_warning(WarningCode::Cached) {
         Some("a cache answered its reads")

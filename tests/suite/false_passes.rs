@@ -2176,3 +2176,21 @@ fn a_gate_does_not_hold_cached_reads_against_those_after_a_drop() {
     let gate = lab.iodyno("report a --vs b --fail-if-worse iops=99%").exits(1);
     assert!(gate.out.contains("drops of the cache"), "{}", gate.out);
 }
+
+#[test]
+fn a_gate_passes_neither_a_steady_stretch_of_blank_reads_nor_the_latency_of_a_missed_rate() {
+    let lab = Lab::new();
+    let plan = "[[step]]\naction = 'fill'\nsize = '248M'\n[[step]]\npattern = 'sequential'\nrate = 1250\n\
+        until_steady = true\nmin_duration = 52\nround = '400ms'";
+    for name in ["a", "b"] {
+        lab.run_plan(&format!("sim:ssd --size 256M --record {name}"), plan);
+    }
+    let gate = lab.iodyno("report a --vs b --fail-if-worse 50%").exits(1);
+    assert!(gate.out.contains("never written"), "{}", gate.out);
+
+    let writes = "--read 0 --pattern sequential --bs 128k --rate 400MB/s --duration 1";
+    lab.iodyno(&format!("run sim:consumer {writes} --record c"));
+    lab.iodyno(&format!("run sim:consumer:cache=256M {writes} --record d"));
+    let gate = lab.iodyno("report c --vs d --fail-if-worse p50=50%").exits(1);
+    assert!(gate.out.contains("missed the rate"), "{}", gate.out);
+}

@@ -20,7 +20,7 @@ pub struct MatchedLoad<'c> {
     pub gap: Option<String>,
 }
 
-/// The answers of a search of a rate or a scale. Its trials' own speeds are only what was asked of them.
+/// The answers of a search of a rate or a scale, or of a hold. Its trials' own speeds are only what was asked of them.
 pub struct MatchedSearch {
     pub name: String,
     pub before: Vec<f64>,
@@ -31,10 +31,11 @@ pub struct MatchedSearch {
 fn answers_of(subject: &Subject<'_>) -> Vec<Option<u64>> {
     let mut answers = Vec::new();
     for finding in &subject.history.findings {
-        if let Found::Search { dial, value } = &finding.found
-            && dial != "qd"
-        {
-            answers.push(*value);
+        match &finding.found {
+            Found::Search { dial, value } if dial != "qd" => answers.push(*value),
+            // Its step's own IOPS include the way there.
+            Found::Hold { held_iops } => answers.push(held_iops.map(|iops| iops.round() as u64)),
+            _ => {}
         }
     }
     answers
@@ -88,7 +89,7 @@ fn flaw_of_load((subject, load): Run<'_>) -> Option<&'static str> {
         Some("did not meet its hold")
     } else if load.counted.iter().any(|step| step.is_hold_searching()) {
         Some("had not settled on a rate for its hold")
-    } else if load.counted.iter().any(|step| step.has_warning(WarningCode::Unwritten)) {
+    } else if load.counted.iter().any(|step| step.has_read_unwritten()) {
         Some("read blocks that were never written")
     } else {
         None

@@ -10,7 +10,7 @@ pub use limits::GateLimits;
 use super::changes::{FIGURES, RISK};
 use super::interval::{self, MOST_RUNS_OF_GATE, Scatter};
 use super::{Change, Changes, Comparison, Groups, Subject, list_names};
-use crate::figures::Gathered;
+use crate::figures::{Gathered, LoadFigures};
 use crate::load::Metric;
 use crate::record::{Evidence, Verdict};
 use crate::units::{Nanos, show};
@@ -131,7 +131,16 @@ fn applies(limit: &GateLimit, load: &MatchedLoad<'_>) -> bool {
 fn gap_in<'l>(load: &'l MatchedLoad<'_>, metric: Metric) -> Option<&'l str> {
     let mut steps = load.before.iter().chain(&load.after).flat_map(|run| &run.counted);
     let is_unmetered = metric.needs_power() && steps.any(|step| step.unseen.unmetered > Nanos::ZERO);
-    load.gap.as_deref().or(is_unmetered.then_some("its power was not read throughout"))
+    let has_missed = |runs: &[&LoadFigures<'_>]| runs.iter().any(|run| run.missed_load().is_some());
+    if load.gap.is_some() {
+        load.gap.as_deref()
+    } else if is_unmetered {
+        Some("its power was not read throughout")
+    } else if !metric.is_speed() && has_missed(&load.after) && !has_missed(&load.before) {
+        Some("it missed the rate that the baseline carried, and so was another load")
+    } else {
+        None
+    }
 }
 
 fn remarks(matching: &Matching<'_>, subjects: &[Subject<'_>]) -> Vec<String> {

@@ -29,7 +29,7 @@ pub use verdicts::{DriveEvidence, IntegrityCounts, integrity};
 
 use super::Step;
 use crate::load::{Geometry, Limit, Metric};
-use crate::record::{Evidence, Finding, Found, StepSelector, WarningCode};
+use crate::record::{Evidence, Finding, Found, StepSelector};
 use crate::units::{Nanos, Percent};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -190,7 +190,7 @@ impl FindingSpec {
         let steps = || points.iter().flat_map(|point| &point.load.counted);
         if matches!(self.kind, FindingKind::Surface) {
             None
-        } else if steps().any(|step| step.has_warning(WarningCode::Unwritten)) {
+        } else if steps().any(|step| step.has_read_unwritten()) {
             Some(UNWRITTEN)
         } else if steps().any(|step| step.is_spoiled_by_host()) {
             Some("the host kept iodyno from running for a part of it")
