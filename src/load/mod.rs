@@ -28,7 +28,9 @@ pub use limit::{Limit, LimitedFigure, MOST_LIMITS, Side};
 pub use metric::Metric;
 pub use operation::{IoKind, Operation, PerOperation};
 pub use region::{Geometry, Region, describe_small_region, is_share, written_region};
-pub use replay::{LatencySummary, Played, Replay, TraceContents, is_full_speed, parse_speed, replay_in};
+pub use replay::{
+    LatencySummary, Played, Replay, TraceContents, goes_with_trace, is_full_speed, parse_speed, replay_in,
+};
 pub use tiling::Tiling;
 pub use words::{describe, describe_change, in_power_state};
 

@@ -200,7 +200,7 @@ impl Replay {
     }
 }
 
-pub(super) fn goes_with_trace(key: &str) -> bool {
+pub fn goes_with_trace(key: &str) -> bool {
     KEYS_BESIDE_TRACE.contains(&key)
 }
 

@@ -2194,3 +2194,28 @@ fn a_gate_passes_neither_a_steady_stretch_of_blank_reads_nor_the_latency_of_a_mi
     let gate = lab.iodyno("report c --vs d --fail-if-worse p50=50%").exits(1);
     assert!(gate.out.contains("missed the rate"), "{}", gate.out);
 }
+
+#[test]
+fn a_trace_drops_nothing_that_it_inherits() {
+    let lab = Lab::new();
+    lab.write("log", "fio version 3 iolog\n0 f add\n0 f read 0 4096\n9000 f write 0 4096\n");
+    lab.write("step.toml", "[[step]]\ntrace = 'log'");
+    lab.write("stream.toml", "[[step]]\ndsync = true\n[[step.stream]]\ntrace = 'log'");
+    for flags in ["step.toml --verify", "step.toml --fdatasync 1", "step.toml --rate 5", "stream.toml"] {
+        lab.refused(&format!("run {SMALL} --plan {flags}"), "would inherit");
+    }
+    for (flags, ios) in [("--qd 2", 2), ("--read 100", 1)] {
+        let json = lab.iodyno(&format!("run {SMALL} --plan step.toml --json {flags}")).json();
+        assert_eq!(json["targets"][0]["steps"][0]["ios"], ios, "{flags}");
+    }
+}
+
+#[test]
+fn a_stream_that_is_named_for_an_operation_does_not_borrow_anothers_figures() {
+    let lab = Lab::new();
+    lab.write(
+        "p.toml",
+        "[[step]]\nduration = 1\nrequire = 'read.iops>=50k'\nstream = [{ name = 'read' }, { qd = 32 }]",
+    );
+    lab.refused(&format!("run {SMALL} --plan p.toml"), "rename that stream");
+}

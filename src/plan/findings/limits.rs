@@ -36,6 +36,15 @@ pub fn check(limit: &Limit, every: Option<Nanos>, steps: &[&Step], geometry: &Ge
         steps.iter().any(|step| is_on(limit, step)),
         "no step measures {title}{lack}; leave that limit out"
     );
+    if let (Some(operation), None) = (limit.operation(), &limit.stream) {
+        let name = operation.name();
+        for step in steps.iter().filter(|step| !step.is_of_fio && step.place_of_stream(name).is_some()) {
+            ensure!(
+                step.streams.iter().all(|stream| stream.is_named(name) || !stream.does(operation)),
+                "{title} could be of the stream \"{name}\" or of every stream's {name}s; rename that stream"
+            );
+        }
+    }
     let least = limit.metric().map_or(1, Metric::least_samples);
     for step in steps.iter().filter(|step| least > 1 && is_on(limit, step)) {
         let time = every.or(step.known_duration(geometry));

@@ -1,7 +1,7 @@
 //! Builds one step from the single values that reach it.
 
 use super::node::TomlNode;
-use crate::load::{AMOUNTS, Pattern, RateShare, Stream, WorkAmount, line};
+use crate::load::{AMOUNTS, Pattern, RateShare, Stream, WorkAmount, goes_with_trace, line};
 use crate::nvme::pages::PowerState;
 use crate::plan::step::PlannedPowerState;
 use crate::plan::{FRESH_FILE, PlanInputs, Step};
@@ -46,6 +46,25 @@ fn set(stream: &mut Stream, key: &str, value: &str) -> Result<()> {
     stream.set(key, value)
 }
 
+/// A trace has its own sizes and places. Anything else that it inherits and cannot follow must not be lost unseen.
+fn set_trace(stream: &mut Stream, node: &TomlNode, only_reads: bool) -> Result<()> {
+    const SHAPE: [&str; 9] = ["pattern", "read", "trim", "bs", "align", "zones", "zipf", "jumps", "arrivals"];
+    let inherited = if stream.replay.is_none() { stream.settings() } else { Vec::new() };
+    node.read(|path| stream.set("trace", path))?;
+    if stream.replay.is_none() {
+        return Ok(());
+    }
+    if let Some((key, _)) = inherited.iter().find(|(key, _)| !SHAPE.contains(key) && !goes_with_trace(key)) {
+        bail!(node.error(format!(
+            "a trace cannot follow the {key} that it would inherit; give that only to the other loads"
+        )));
+    }
+    if only_reads {
+        stream.set("read", "100")?;
+    }
+    Ok(())
+}
+
 fn parse_cache_off(typed: &str) -> Result<bool> {
     text::choose(typed, "setting of the cache", &[("off", true), ("false", true), ("as-found", false)])
 }
@@ -76,11 +95,13 @@ pub fn build(
     if action == SegmentKind::Fill {
         base = Stream { verify: base.verify, buffered: base.buffered, slow: base.slow, ..Stream::fill(1) };
     }
+    let has_read_flag = inputs.load_flags.contains(&"read");
     // A trace decides what the other keys mean, wherever it stands among them.
     if action == SegmentKind::Load
         && let Some(node) = last("trace")
     {
-        node.read(|path| base.set("trace", path))?;
+        let only_reads = has_read_flag && base.read == Percent::ALL;
+        set_trace(&mut base, node, only_reads)?;
     }
     let amounts: Vec<&str> = AMOUNTS.iter().copied().filter(|key| table.get(key).is_some()).collect();
     ensure!(
@@ -155,7 +176,8 @@ pub fn build(
         let mut stream = Stream { name, ..base.clone() };
         if let Some(node) = of(Some(index)).rfind(|node| node.key == "trace") {
             ensure!(action == SegmentKind::Load, node.error("a fill replays no trace; use a load step"));
-            node.read(|path| stream.set("trace", path))?;
+            let only_reads = (has_read_flag || last("read").is_some()) && stream.read == Percent::ALL;
+            set_trace(&mut stream, node, only_reads)?;
         }
         for node in of(Some(index)) {
             match node.key.as_str() {
