@@ -315,7 +315,7 @@ fn files_and_loops_take_no_write_further_than_fios() {
     for more in ["--io_size=1%", "--loops=100"] {
         lab.refused(&format!("{command} --rw=write --filesize=2m --size=10k {more}"), "further than fio");
     }
-    lab.refused(&format!("{command} {mix} --io_size=12m"), "further than fio");
+    lab.refused(&format!("{command} {mix} --io_size=12m"), "elsewhere than fio");
     lab.refused(&format!("{command} {mix} --loops=2 --name=b --filename=file"), "add stonewall");
 }
 
